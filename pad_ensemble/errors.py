@@ -1,0 +1,23 @@
+"""The one error that users see, and the wording helpers behind its messages."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PadError(Exception):
+    """A mistake that the user can mend. The message names the cause, the file and the mend."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> PadError:
+    """The error for a name that is not among `known`, with the nearest one suggested."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name, choices, n=1)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return PadError(f"Unknown {kind} '{name}'.{hint} Choices: {', '.join(choices) or 'none'}.")
+
+
+def first_few(items: Iterable[object], shown: int = 5) -> str:
+    """'a, b, c and 12 more': enough to find the problem without flooding the terminal."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest

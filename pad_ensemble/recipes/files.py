@@ -1,0 +1,53 @@
+"""Finding, reading and overriding recipe files."""
+
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+from pad_ensemble.errors import PadError, unknown
+
+Folder = Literal["models", "fusion", "pipelines", "submissions"]
+KINDS: dict[Folder, str] = {"models": "member", "fusion": "strategy", "pipelines": "pipeline", "submissions": "format"}
+MAX_RECIPE_BYTES = 1 << 20
+
+
+def built_in(folder: Folder) -> dict[str, Path]:
+    files = Path(str(resources.files(f"pad_ensemble.recipes.{folder}"))).glob("*.toml")
+    return {file.stem: file for file in sorted(files)}
+
+
+def find_recipe(folder: Folder, name_or_file: str | Path) -> Path:
+    """A name that ends in .toml is the user's own file; any other is a built-in recipe."""
+    name = str(name_or_file)
+    if name.lower().endswith(".toml"):
+        return Path(name)
+    recipes = built_in(folder)
+    if name not in recipes:
+        raise unknown(KINDS[folder], name, recipes)
+    return recipes[name]
+
+
+def read_recipe(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        raise PadError(f"There is no recipe file at {file}.")
+    if file.stat().st_size > MAX_RECIPE_BYTES:
+        raise PadError(f"{file} is larger than 1 MiB, the limit for a recipe.")
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise PadError(f"{file} is not valid UTF-8 TOML: {error}") from None
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, table by table. A key may be dotted, as in `views.size`."""
+    result = dict(base)
+    for dotted, value in changes.items():
+        key, _, rest = dotted.partition(".")
+        change = {rest: value} if rest else value
+        if isinstance(change, Mapping):
+            current = result.get(key)
+            change = merged(current if isinstance(current, Mapping) else {}, change)
+        result[key] = change
+    return result
