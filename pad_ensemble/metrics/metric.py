@@ -1,0 +1,67 @@
+"""The metric that a competition ranks by, and so the one that training and fusion aim at."""
+
+import math
+import re
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from pad_ensemble.errors import unknown
+from pad_ensemble.metrics.arrays import Flags, measurable
+from pad_ensemble.metrics.roc import Positive, auc, eer, eer_threshold, tpr_at_fpr
+from pad_ensemble.settings import Settings
+
+DEFAULT_METRIC = "tpr@fpr=0.005"
+
+
+class Metric(Settings):
+    name: Literal["tpr", "auc", "eer", "acer"] = "tpr"
+    fpr: float = Field(default=0.005, gt=0, lt=1)
+    positive: Positive = "attack"
+
+    @classmethod
+    def parse(cls, text: str = DEFAULT_METRIC, positive: str = "attack") -> Self:
+        """Read `tpr@fpr=RATE`, `auc`, `eer` or `acer`, in any letter case."""
+        spelling = text.lower().replace(" ", "")
+        if rate := re.fullmatch("tpr@fpr=(.+)", spelling):
+            values = {"name": "tpr", "fpr": rate[1]}
+        elif spelling in ("auc", "eer", "acer"):
+            values = {"name": spelling}
+        else:
+            raise unknown("metric", spelling, [DEFAULT_METRIC, "auc", "eer", "acer"])
+        return cls.checked(values | {"positive": positive}, f"Metric '{text}'")
+
+    def __str__(self) -> str:
+        return f"TPR@FPR={np.format_float_positional(self.fpr)}" if self.name == "tpr" else self.name.upper()
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.name in ("tpr", "auc")
+
+    def value(self, scores: ArrayLike, is_attack: ArrayLike) -> float:
+        """The metric within these samples. ACER is taken at their own EER threshold."""
+        if self.name == "tpr":
+            return tpr_at_fpr(scores, is_attack, self.fpr, self.positive)
+        if self.name == "acer":
+            values, labels = measurable(scores, is_attack)
+            wrong = (values >= eer_threshold(values, labels)) != labels
+            return float(wrong[labels].mean() + wrong[~labels].mean()) / 2
+        return auc(scores, is_attack) if self.name == "auc" else eer(scores, is_attack)
+
+    def cost(self, scores: ArrayLike, is_attack: ArrayLike) -> float:
+        """The metric as an error rate: 0 is perfect."""
+        value = self.value(scores, is_attack)
+        return 1 - value if self.higher_is_better else value
+
+    def caveat(self, is_attack: Flags) -> str | None:
+        """A sentence for the user where there are too few negatives to measure this FPR."""
+        negative = "live" if self.positive == "attack" else "attack"
+        count = np.count_nonzero(is_attack == (negative == "attack"))
+        if self.name != "tpr" or self.fpr * count >= 1:
+            return None
+        return (
+            f"{self} needs at least {math.ceil(1 / self.fpr):,} {negative} samples and there are {count:,}, "
+            f"so the single worst {negative} sample sets the threshold."
+        )
