@@ -1,0 +1,54 @@
+"""A fitted fusion: plain data that turns member scores into p_attack."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+
+from pad_ensemble.fusion.normalisers import Normalised, Normaliser
+from pad_ensemble.fusion.scores import checked_scores
+from pad_ensemble.fusion.strategy import Rule, find_strategy
+from pad_ensemble.metrics import Floats
+from pad_ensemble.settings import Settings
+
+
+class FittedFusion(Settings):
+    strategy: str
+    members: tuple[str, ...] = Field(min_length=1)
+    notes: tuple[str, ...]
+    rule: SerializeAsAny[Rule]
+    normalisers: dict[str, Normaliser]
+
+    @field_validator("rule", mode="before")
+    @classmethod
+    def _read_as_the_strategys_rule(cls, rule: Any, info: ValidationInfo) -> Rule:
+        return find_strategy(info.data.get("strategy", "")).rule_type.model_validate(rule)
+
+    @model_validator(mode="after")
+    def _check_members(self) -> Self:
+        if sorted(self.members) != sorted(self.normalisers):
+            raise ValueError("Each member needs exactly one normaliser.")
+        return self
+
+    def apply(self, scores: ArrayLike) -> Floats:
+        """p_attack for each row of `scores`, whose columns follow `members`."""
+        return self.rule.apply(self._normalised(scores))
+
+    def weights(self) -> dict[str, float]:
+        """The weight of each member, or of each rank. They sum to 1."""
+        shares = self.rule.shares()
+        return {member: shares[member] for member in self.members} if set(shares) == set(self.members) else shares
+
+    def describe(self) -> list[str]:
+        """What was chosen and why, in sentences."""
+        return list(self.notes)
+
+    def branch_counts(self, scores: ArrayLike) -> dict[str, int]:
+        """How many samples take each branch of the rule. Empty where it has none."""
+        return self.rule.branch_counts(self._normalised(scores))
+
+    def _normalised(self, scores: ArrayLike) -> Normalised:
+        table = checked_scores(scores, self.members, [self.normalisers[member].scale for member in self.members])
+        # Rules are fitted on members in order of name.
+        by_name = tuple(sorted(self.members))
+        return Normalised.of(table[:, [self.members.index(member) for member in by_name]], by_name, self.normalisers)

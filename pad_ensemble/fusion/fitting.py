@@ -1,0 +1,80 @@
+"""Fitting a recipe on val: on all of it, fold by fold, and with each member left out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.fusion.fitted import FittedFusion
+from pad_ensemble.fusion.normalisers import Normalised, Normaliser, fit_normalisers
+from pad_ensemble.fusion.recipe import FusionRecipe
+from pad_ensemble.fusion.sampling import held_out_folds, in_standard_order, thinned
+from pad_ensemble.fusion.scores import ValScores
+from pad_ensemble.fusion.strategy import Problem
+from pad_ensemble.metrics import Metric
+from pad_ensemble.metrics.arrays import require_both_classes
+
+# More rows than this cost time and hardly move a few dozen weights.
+MOST_PER_CLASS = 100_000
+
+
+def fit_fusion(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0) -> FittedFusion:
+    return _Fitter(recipe, _fusable(val), metric, seed).fit(val.members)
+
+
+def out_of_fold(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0) -> float | None:
+    """The metric over all of val, each sample scored by a fusion fitted without its fold. None if val is too small."""
+    val = _fusable(val)
+    folds = held_out_folds(val.is_attack, val.subjects)
+    if not folds:
+        return None
+    fused = np.empty(len(val.scores))
+    for held_out in folds:
+        fused[held_out] = (
+            _Fitter(recipe, val.rows(~held_out), metric, seed).fit(val.members).apply(val.scores[held_out])
+        )
+    return metric.value(fused, val.is_attack)
+
+
+def refit_without_each(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0) -> dict[str, FittedFusion]:
+    """For each member, the recipe fitted on the others. Empty where there is only one."""
+    if len(val.members) == 1:
+        return {}
+    fitter = _Fitter(recipe, _fusable(val), metric, seed)
+    return {absent: fitter.fit([member for member in val.members if member != absent]) for absent in val.members}
+
+
+def _fusable(val: ValScores) -> ValScores:
+    require_both_classes(val.is_attack, "Val")
+    if (val.scores == val.scores[0]).all():
+        raise PadError(
+            f"Scores on val are constant for every member ({first_few(val.members)}), so there is nothing to fuse. "
+            "Train for longer, or add a member whose scores vary."
+        )
+    return in_standard_order(val)
+
+
+class _Fitter:
+    """Fits the normalisers once, and then a rule for any choice of members."""
+
+    def __init__(self, recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int) -> None:
+        self.recipe, self.metric, self.seed = recipe, metric, seed
+        self.val = val.rows(thinned(val.is_attack, MOST_PER_CLASS))
+        self.normalisers = fit_normalisers(recipe.normalise, self.val)
+        kept, count = len(self.val.scores), len(val.scores)
+        self.notes = [f"Fitted on {kept:,} samples spread evenly over val's {count:,}."] if kept < count else []
+
+    def fit(self, members: Sequence[str]) -> FittedFusion:
+        val = self.val.only(sorted(members))
+        normalisers: dict[str, Normaliser] = {member: self.normalisers[member] for member in members}
+        problem = Problem(val, Normalised.of(val.scores, val.members, normalisers), self.metric, self.seed)
+        rule, notes = self.recipe.build().fit(problem)
+        if constant := [member for member, scores in zip(val.members, val.scores.T, strict=True) if not np.ptp(scores)]:
+            notes.append(f"Members that tell nothing, being constant on val: {first_few(constant)}.")
+        return FittedFusion(
+            strategy=self.recipe.strategy,
+            members=tuple(members),
+            notes=(*notes, *self.notes),
+            rule=rule,
+            normalisers=normalisers,
+        )

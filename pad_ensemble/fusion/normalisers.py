@@ -1,0 +1,146 @@
+"""Maps that put members on a common scale. Each is fitted on val and rises strictly, also beyond val's range."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from pad_ensemble.fusion.logistic import fit_logistic
+from pad_ensemble.fusion.scores import Scale, ValScores
+from pad_ensemble.metrics import Flags, Floats, logit, probability
+from pad_ensemble.settings import Settings
+
+Normalisation = Literal["min-max", "rank", "logit"]
+
+# Val's range maps to MARGIN .. 1 - MARGIN, which leaves room to keep the order of the scores beyond it.
+MARGIN = 1e-4
+RANK_KNOTS = 33
+# A member that val finds useless still keeps its order.
+MIN_SLOPE = 1e-4
+# Raw scores count in full up to about this many spreads from their centre, and logarithmically further out.
+RAW_REACH = 3.0
+
+
+class MinMax(Settings):
+    """A straight line from val's lowest score to its highest."""
+
+    kind: Literal["min-max"] = "min-max"
+    scale: Scale
+    low: float
+    high: float
+
+    @classmethod
+    def fit(cls, scores: Floats, scale: Scale, is_attack: Flags) -> Self:
+        low, high = _distinct_quantiles(scores, np.array([0.0, 1.0]))[0]
+        return cls(scale=scale, low=low, high=high)
+
+    def apply(self, scores: Floats) -> Floats:
+        shares = _along_knots(scores, (self.low, self.high), (0, 1))
+        if self.scale == "raw":
+            return shares
+        # On a straight line 1e-20 and 1e-30 round to the same share. A trace of the logit keeps them apart.
+        return shares + 1e-9 * logit(scores)
+
+
+class Rank(Settings):
+    """The share of val that scores lower, drawn with straight lines between quantiles."""
+
+    kind: Literal["rank"] = "rank"
+    scale: Scale
+    knots: tuple[float, ...]
+    shares: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, scores: Floats, scale: Scale, is_attack: Flags) -> Self:
+        knots, shares = _distinct_quantiles(_unbounded(scores, scale), np.linspace(0, 1, RANK_KNOTS))
+        return cls(scale=scale, knots=knots, shares=shares)
+
+    def apply(self, scores: Floats) -> Floats:
+        return _along_knots(_unbounded(scores, self.scale), self.knots, self.shares)
+
+
+class CalibratedLogit(Settings):
+    """Platt scaling: the log odds of an attack, as a straight line in the member's logit or raw score."""
+
+    kind: Literal["logit"] = "logit"
+    scale: Scale
+    centre: float
+    spread: float = Field(gt=0)
+    slope: float = Field(default=1, gt=0)
+    offset: float = 0
+
+    @classmethod
+    def fit(cls, scores: Floats, scale: Scale, is_attack: Flags) -> Self:
+        values = _unbounded(scores, scale)
+        centre = (np.median(values[is_attack]) + np.median(values[~is_attack])) / 2
+        distances = np.abs(values - centre)
+        spread = np.median(distances[distances > 0]) if distances.any() else 1
+        standardised = cls(scale=scale, centre=centre, spread=spread).apply(scores)
+        (slope,), offset = fit_logistic(standardised[:, None], is_attack)
+        return cls(scale=scale, centre=centre, spread=spread, slope=max(slope, MIN_SLOPE), offset=offset)
+
+    def apply(self, scores: Floats) -> Floats:
+        values = _in_units(_unbounded(scores, self.scale) - self.centre, self.spread)
+        if self.scale == "raw":
+            values = RAW_REACH * np.arcsinh(values / RAW_REACH)
+        return self.slope * values + self.offset
+
+
+Normaliser = Annotated[MinMax | Rank | CalibratedLogit, Field(discriminator="kind")]
+NORMALISERS: dict[Normalisation, type[Normaliser]] = {"min-max": MinMax, "rank": Rank, "logit": CalibratedLogit}
+
+
+@dataclass(frozen=True)
+class Normalised:
+    """Samples as a rule sees them. `values` are calibrated logits if `are_logits`, and otherwise lie in 0 to 1."""
+
+    members: tuple[str, ...]
+    scores: Floats
+    values: Floats
+    are_logits: bool
+
+    @classmethod
+    def of(cls, scores: Floats, members: tuple[str, ...], normalisers: Mapping[str, Normaliser]) -> Self:
+        columns = [normalisers[member].apply(column) for member, column in zip(members, scores.T, strict=True)]
+        return cls(members, scores, np.transpose(columns), normalisers[members[0]].kind == "logit")
+
+    def as_probability(self, values: Floats) -> Floats:
+        """`values`, or a weighted mean of them, in 0 to 1."""
+        return probability(values) if self.are_logits else values
+
+
+def fit_normalisers(kind: Normalisation, val: ValScores) -> dict[str, Normaliser]:
+    columns = zip(val.members, val.scores.T, val.scales, strict=True)
+    return {member: NORMALISERS[kind].fit(scores, scale, val.is_attack) for member, scores, scale in columns}
+
+
+def _unbounded(scores: Floats, scale: Scale) -> Floats:
+    return logit(scores) if scale == "probability" else scores
+
+
+def _in_units(distances: Floats, unit: float) -> Floats:
+    with np.errstate(over="ignore"):
+        return (distances / unit).clip(-1e300, 1e300)
+
+
+def _distinct_quantiles(values: Floats, shares: Floats) -> tuple[list[float], list[float]]:
+    """Quantiles with repeats merged, and the share that each stands for. A constant gets a range around it."""
+    knots, groups, repeats = np.unique(np.quantile(values, shares), return_inverse=True, return_counts=True)
+    if len(knots) == 1:
+        reach = max(1, abs(knots[0]) / 2)
+        return [knots[0] - reach, knots[0] + reach], [0, 1]
+    return knots.tolist(), (np.bincount(groups, weights=shares) / repeats).tolist()
+
+
+def _along_knots(values: Floats, knots: tuple[float, ...], shares: tuple[float, ...]) -> Floats:
+    """Interpolate between the knots. Beyond them, creep through the margin and never reach its end."""
+    within = values.clip(knots[0], knots[-1])
+    beyond = _in_units(values - within, knots[-1] - knots[0])
+    creep = np.log1p(np.abs(beyond))
+    return (
+        MARGIN
+        + (1 - 2 * MARGIN) * np.interp(within, knots, shares)
+        + np.sign(beyond) * MARGIN * creep / (2 + 2 * creep)
+    )

@@ -1,0 +1,31 @@
+"""A fusion recipe: the strategy, the normalisation, and the strategy's own keys."""
+
+from typing import Self
+
+from pydantic import ConfigDict, model_validator
+
+from pad_ensemble.errors import unknown
+from pad_ensemble.fusion.normalisers import Normalisation
+from pad_ensemble.fusion.strategy import Strategy, find_strategy
+from pad_ensemble.settings import Settings
+
+
+class FusionRecipe(Settings):
+    # Which further keys are allowed depends on the strategy.
+    model_config = ConfigDict(extra="allow")
+
+    description: str = ""
+    strategy: str
+    normalise: Normalisation
+
+    @model_validator(mode="after")
+    def _check_the_strategys_keys(self) -> Self:
+        known = [*FusionRecipe.model_fields, *find_strategy(self.strategy).model_fields]
+        for key in self.model_extra or {}:
+            if key not in known:
+                raise ValueError(unknown(f"{self.strategy} key", key, known))
+        self.build()
+        return self
+
+    def build(self) -> Strategy:
+        return find_strategy(self.strategy).model_validate(self.model_extra)

@@ -1,0 +1,86 @@
+"""Member scores as fusion receives them, and the checks that they can be fused."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.metrics import Codes, Flags, Floats, auc, probability
+
+Scale = Literal["probability", "raw"]
+
+INVERTED_BELOW_AUC = 0.4
+
+
+@dataclass(frozen=True)
+class ValScores:
+    """The labelled scores that a fusion is fitted on: one row per sample, one column per member."""
+
+    members: tuple[str, ...]
+    scales: tuple[Scale, ...]
+    scores: Floats
+    is_attack: Flags
+    subjects: Codes | None = None
+
+    def __post_init__(self) -> None:
+        if not self.members:
+            raise PadError("There are no members to fuse. Train one, or import scores.")
+        if repeated := [name for name, count in Counter(self.members).items() if count > 1]:
+            raise PadError(f"Members are listed more than once: {first_few(repeated)}. Name each once.")
+        rows = len(checked_scores(self.scores, self.members, self.scales))
+        if len(self.is_attack) != rows or (self.subjects is not None and len(self.subjects) != rows):
+            raise PadError(f"Val has {rows:,} rows of scores. Give one label, and one subject or none, for each.")
+
+    def rows(self, chosen: Codes | Flags) -> Self:
+        subjects = None if self.subjects is None else self.subjects[chosen]
+        return replace(self, scores=self.scores[chosen], is_attack=self.is_attack[chosen], subjects=subjects)
+
+    def only(self, members: Sequence[str]) -> Self:
+        columns = [self.members.index(member) for member in members]
+        scales = tuple(self.scales[column] for column in columns)
+        return replace(self, members=tuple(members), scales=scales, scores=self.scores[:, columns])
+
+
+def checked_scores(scores: ArrayLike, members: Sequence[str], scales: Sequence[Scale]) -> Floats:
+    """The scores as a table, once it is sure that each member has a column that suits its scale."""
+    table = np.asarray(scores, dtype=np.float64)
+    if table.ndim != 2 or not table.shape[1] == len(members) == len(scales):
+        raise PadError(f"Scores of shape {table.shape} need one column and one scale each for {first_few(members)}.")
+    extremes = zip(members, scales, table.min(axis=0, initial=0), table.max(axis=0, initial=1), strict=True)
+    for member, scale, lowest, highest in extremes:
+        if not (np.isfinite(lowest) and np.isfinite(highest)):
+            raise PadError(f"Member '{member}' has scores that are NaN or infinite. Score those samples again.")
+        if scale == "probability" and (lowest < 0 or highest > 1):
+            raise PadError(f"Member '{member}' has probabilities outside 0 to 1. Import its scores with --scale raw.")
+    return table
+
+
+def check_direction(member: str, scores: ArrayLike, is_attack: ArrayLike) -> None:
+    """Refuse a member whose val AUC is well under 0.5, and further under than chance would put it."""
+    area = auc(scores, is_attack)
+    attacks, count = np.count_nonzero(is_attack), np.size(is_attack)
+    chance_error = math.sqrt((count + 1) / (12 * attacks * (count - attacks)))
+    if area == 0 or area < min(INVERTED_BELOW_AUC, 0.5 - 2 * chance_error):
+        raise PadError(
+            f"Member '{member}' looks inverted: its val AUC is {area:.3f}, so it scores live faces above attacks. "
+            "Check --higher and the labels, or leave it out with --members."
+        )
+
+
+def plain_mean(scores: Floats, scales: Sequence[Scale]) -> Floats:
+    """The baseline that needs no fitting: the mean probability. Raw scores are read as logits."""
+    columns = zip(np.transpose(scores), scales, strict=True)
+    return np.mean([column if scale == "probability" else probability(column) for column, scale in columns], axis=0)
+
+
+def weighted_sum(table: Floats, weights: ArrayLike) -> Floats:
+    """`table @ weights`, added up column by column so that no row's rounding depends on its batch."""
+    total = np.zeros(len(table))
+    for column, weight in zip(table.T, np.asarray(weights), strict=True):
+        total += weight * column
+    return total

@@ -1,0 +1,1 @@
+"""One module per strategy. Each names its class as `STRATEGY`."""

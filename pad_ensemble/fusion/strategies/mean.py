@@ -1,0 +1,17 @@
+"""Equal weights."""
+
+import numpy as np
+
+from pad_ensemble.fusion.strategy import Problem, Rule, Strategy
+from pad_ensemble.fusion.weights import MemberWeights
+
+
+class Mean(Strategy):
+    rule_type = MemberWeights
+
+    def fit(self, problem: Problem) -> tuple[Rule, list[str]]:
+        members = problem.val.members
+        return MemberWeights.of(members, np.ones(len(members))), ["Every member has the same weight."]
+
+
+STRATEGY = Mean

@@ -1,0 +1,65 @@
+"""What a strategy is, and how one is found by name."""
+
+import importlib
+import pkgutil
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from pad_ensemble.errors import unknown
+from pad_ensemble.fusion import strategies
+from pad_ensemble.fusion.normalisers import Normalised
+from pad_ensemble.fusion.scores import ValScores
+from pad_ensemble.metrics import Floats, Metric
+from pad_ensemble.settings import Settings
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a strategy may learn from."""
+
+    val: ValScores
+    samples: Normalised
+    metric: Metric
+    seed: int
+
+    def best_member(self) -> str:
+        """The best on val by the metric. AUC settles a tie."""
+        judges = (Metric(name="auc"), self.metric)
+        costs = [[judge.cost(scores, self.val.is_attack) for scores in self.val.scores.T] for judge in judges]
+        return self.val.members[np.lexsort(costs)[0]]
+
+
+class Rule(Settings):
+    """What a strategy has learnt. Its fields are stored as JSON."""
+
+    @abstractmethod
+    def apply(self, samples: Normalised) -> Floats:
+        """Each sample's p_attack, from its own row alone."""
+
+    @abstractmethod
+    def shares(self) -> dict[str, float]:
+        """The weight of each member or rank. They sum to 1."""
+
+    def branch_counts(self, samples: Normalised) -> dict[str, int]:
+        return {}
+
+
+class Strategy(Settings):
+    """A way to learn a rule. Its fields are its own keys in a recipe."""
+
+    rule_type: ClassVar[type[Rule]]
+
+    @abstractmethod
+    def fit(self, problem: Problem) -> tuple[Rule, list[str]]:
+        """The rule, and sentences that tell the user what was chosen and why."""
+
+
+def find_strategy(name: str) -> type[Strategy]:
+    """The strategy `a-b` is the class `STRATEGY` in `strategies/a_b.py`."""
+    modules = {module.name.replace("_", "-"): module.name for module in pkgutil.iter_modules(strategies.__path__)}
+    if name not in modules:
+        raise ValueError(unknown("strategy", name, modules))
+    return importlib.import_module(f"{strategies.__name__}.{modules[name]}").STRATEGY
