@@ -1,17 +1,91 @@
-"""The mean, for now."""
+"""The simple rule, unless cross-validation on val shows that learnt weights make clearly fewer errors."""
+
+import math
 
 import numpy as np
+from pydantic import Field
 
-from pad_ensemble.fusion.strategy import Problem, Rule, Strategy
-from pad_ensemble.fusion.weights import MemberWeights
+from pad_ensemble.errors import first_few
+from pad_ensemble.fusion.sampling import held_out_folds
+from pad_ensemble.fusion.stacking import StackingStrategy
+from pad_ensemble.fusion.strategy import Problem, Rule
+from pad_ensemble.fusion.weights import MemberWeights, as_shares
+from pad_ensemble.metrics import Flags, Floats, Metric, eer
+from pad_ensemble.metrics.roc import positive_high
+
+# The candidates, from the one that trusts val least to the one that trusts it most.
+SIMPLE, BLEND, STACK = "the simple mean", "a blend of stacking and merit weights", "logistic stacking"
+
+# One threshold is too noisy to choose by, so misses are averaged over those up to this multiple of the FPR.
+FPR_REACH = 4
+FEWEST_THRESHOLDS = 8
 
 
-class Auto(Strategy):
+class Auto(StackingStrategy):
     rule_type = MemberWeights
+
+    evidence: float = Field(ge=0)
+    weak_ratio: float = Field(ge=1)
+    weak_allowance: float = Field(gt=0)
 
     def fit(self, problem: Problem) -> tuple[Rule, list[str]]:
         members = problem.val.members
-        return MemberWeights.of(members, np.ones(len(members))), ["Every member has the same weight."]
+        if len(members) == 1:
+            return MemberWeights.of(members, np.ones(1)), ["There is one member, so there is nothing to choose."]
+        errors = self._held_out_errors(problem)
+        chosen = SIMPLE
+        for name in errors:
+            if self._clearly_fewer(errors[name], errors[chosen]):
+                chosen = name
+        weights = self._candidates(problem.samples.values, problem.val.is_attack, problem.metric)[chosen]
+        notes = _reasons(chosen, errors)
+        if chosen == SIMPLE:
+            weak = first_few(member for member, weight in zip(members, weights, strict=True) if weight < weights.max())
+            notes.append(f"Far weaker members count for less: {weak}." if weak else "Every member has the same weight.")
+        return MemberWeights.of(members, weights), notes
+
+    def _candidates(self, values: Floats, is_attack: Flags, metric: Metric) -> dict[str, Floats]:
+        member_errors = np.array([_errors_at_eer(column, is_attack) for column in values.T])
+        tolerated = self.weak_ratio * (member_errors.min() + self.weak_allowance)
+        simple = as_shares(tolerated / np.maximum(member_errors, tolerated))
+        stacked = as_shares(self.stack(values, is_attack)[0])
+        # Merit judges each member alone, so one odd subject cannot bend it as it bends a joint fit.
+        merit = as_shares(np.array([1 + _errors(column, is_attack, metric) for column in values.T]) ** -2)
+        return {SIMPLE: simple, BLEND: (stacked + merit) / 2, STACK: stacked}
+
+    def _held_out_errors(self, problem: Problem) -> dict[str, float]:
+        """Each candidate's errors on rows that its weights were not fitted on. Empty where val is too small."""
+        values, is_attack = problem.samples.values, problem.val.is_attack
+        fused: dict[str, Floats] = {}
+        for held_out in held_out_folds(is_attack, problem.val.subjects):
+            for name, weights in self._candidates(values[~held_out], is_attack[~held_out], problem.metric).items():
+                fused.setdefault(name, np.empty(len(values)))[held_out] = values[held_out] @ weights
+        return {name: _errors(scores, is_attack, problem.metric) for name, scores in fused.items()}
+
+    def _clearly_fewer(self, errors: float, rival_errors: float) -> bool:
+        """A count of rare errors varies by about its square root."""
+        return rival_errors - errors > self.evidence * math.sqrt(rival_errors + errors + 1)
+
+
+def _errors(scores: Floats, is_attack: Flags, metric: Metric) -> float:
+    """How many samples are wrong around the point where `metric` is read."""
+    if metric.name != "tpr":
+        return _errors_at_eer(scores, is_attack)
+    positives, negatives = map(np.sort, positive_high(scores, is_attack, metric.positive))
+    thresholds = negatives[-max(FEWEST_THRESHOLDS, int(FPR_REACH * metric.fpr * len(negatives))) :]
+    return float(np.searchsorted(positives, thresholds, side="right").mean())
+
+
+def _errors_at_eer(scores: Floats, is_attack: Flags) -> float:
+    return eer(scores, is_attack) * len(scores)
+
+
+def _reasons(chosen: str, errors: dict[str, float]) -> list[str]:
+    if not errors:
+        return [f"Chose {SIMPLE}: val is too small to cross-validate."]
+    why = "learnt weights did not make clearly fewer errors" if chosen == SIMPLE else "it made clearly fewer errors"
+    counts = ", ".join(f"{count:,.1f} for {name}" for name, count in errors.items())
+    return [f"Chose {chosen}: {why} on held-out folds of val.", f"Held-out errors near the operating point: {counts}."]
 
 
 STRATEGY = Auto
