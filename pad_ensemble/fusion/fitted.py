@@ -28,6 +28,10 @@ class FittedFusion(Settings):
     def _check_members(self) -> Self:
         if sorted(self.members) != sorted(self.normalisers):
             raise ValueError("Each member needs exactly one normaliser.")
+        try:
+            self.apply([[0.5] * len(self.members)])
+        except (LookupError, ValueError):
+            raise ValueError("The rule or a normaliser does not match the members. Fuse again.") from None
         return self
 
     def apply(self, scores: ArrayLike) -> Floats:

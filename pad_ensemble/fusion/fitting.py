@@ -6,7 +6,7 @@ import numpy as np
 
 from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.fusion.fitted import FittedFusion
-from pad_ensemble.fusion.normalisers import Normalised, Normaliser, fit_normalisers
+from pad_ensemble.fusion.normalisers import Normalised, fit_normalisers
 from pad_ensemble.fusion.recipe import FusionRecipe
 from pad_ensemble.fusion.sampling import held_out_folds, in_standard_order, thinned
 from pad_ensemble.fusion.scores import ValScores
@@ -66,7 +66,7 @@ class _Fitter:
 
     def fit(self, members: Sequence[str]) -> FittedFusion:
         val = self.val.only(sorted(members))
-        normalisers: dict[str, Normaliser] = {member: self.normalisers[member] for member in members}
+        normalisers = {member: self.normalisers[member] for member in members}
         problem = Problem(val, Normalised.of(val.scores, val.members, normalisers), self.metric, self.seed)
         rule, notes = self.recipe.build().fit(problem)
         if constant := [member for member, scores in zip(val.members, val.scores.T, strict=True) if not np.ptp(scores)]:

@@ -17,8 +17,8 @@ Normalisation = Literal["min-max", "rank", "logit"]
 # Val's range maps to MARGIN .. 1 - MARGIN, which leaves room to keep the order of the scores beyond it.
 MARGIN = 1e-4
 RANK_KNOTS = 33
-# A member that val finds useless still keeps its order.
-MIN_SLOPE = 1e-4
+# A member that val finds useless still keeps its order, within this many logits of a constant.
+MIN_REACH = 1e-3
 # Raw scores count in full up to about this many spreads from their centre, and logarithmically further out.
 RAW_REACH = 3.0
 
@@ -79,7 +79,8 @@ class CalibratedLogit(Settings):
         spread = np.median(distances[distances > 0]) if distances.any() else 1
         standardised = cls(scale=scale, centre=centre, spread=spread).apply(scores)
         (slope,), offset = fit_logistic(standardised[:, None], is_attack)
-        return cls(scale=scale, centre=centre, spread=spread, slope=max(slope, MIN_SLOPE), offset=offset)
+        slope = max(slope, MIN_REACH / max(1, np.abs(standardised).max()))
+        return cls(scale=scale, centre=centre, spread=spread, slope=slope, offset=offset)
 
     def apply(self, scores: Floats) -> Floats:
         values = _in_units(_unbounded(scores, self.scale) - self.centre, self.spread)
@@ -125,13 +126,13 @@ def _in_units(distances: Floats, unit: float) -> Floats:
         return (distances / unit).clip(-1e300, 1e300)
 
 
-def _distinct_quantiles(values: Floats, shares: Floats) -> tuple[list[float], list[float]]:
+def _distinct_quantiles(values: Floats, shares: Floats) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Quantiles with repeats merged, and the share that each stands for. A constant gets a range around it."""
     knots, groups, repeats = np.unique(np.quantile(values, shares), return_inverse=True, return_counts=True)
     if len(knots) == 1:
         reach = max(1, abs(knots[0]) / 2)
-        return [knots[0] - reach, knots[0] + reach], [0, 1]
-    return knots.tolist(), (np.bincount(groups, weights=shares) / repeats).tolist()
+        return (knots[0] - reach, knots[0] + reach), (0, 1)
+    return tuple(knots), tuple(np.bincount(groups, weights=shares) / repeats)
 
 
 def _along_knots(values: Floats, knots: tuple[float, ...], shares: tuple[float, ...]) -> Floats:

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from pad_ensemble.fusion.normalisers import Normalised
 from pad_ensemble.fusion.scores import weighted_sum
@@ -16,19 +16,19 @@ TRACE = 1e-6
 
 
 class MemberWeights(Rule):
-    """A weighted mean of the normalised scores. With a `gain`, the mean times it plus `offset` is a logit."""
+    """A weighted mean of the normalised scores. A mean of logits is also scaled by `gain` and moved by `offset`."""
 
     weights: dict[str, NonNegativeFloat]
-    gain: float | None = None
+    gain: PositiveFloat = 1
     offset: float = 0
 
     @classmethod
-    def of(cls, members: tuple[str, ...], weights: Floats, gain: float | None = None, offset: float = 0) -> Self:
+    def of(cls, members: tuple[str, ...], weights: Floats, gain: float = 1, offset: float = 0) -> Self:
         return cls(weights=dict(zip(members, as_shares(weights).tolist(), strict=True)), gain=gain, offset=offset)
 
     def apply(self, samples: Normalised) -> Floats:
         mean = weighted_mean(samples.values, [self.weights[member] for member in samples.members])
-        return samples.as_probability(mean) if self.gain is None else probability(self.gain * mean + self.offset)
+        return probability(self.gain * mean + self.offset) if samples.are_logits else mean
 
     def shares(self) -> dict[str, float]:
         return dict(self.weights)

@@ -48,7 +48,7 @@ class _Votes:
             auxiliary_doubt=auxiliary_doubt,
             # Where the most confident auxiliaries conflict exactly, attack wins.
             auxiliary_says_attack=(says_attack & (doubts == auxiliary_doubt[:, None])).any(axis=1),
-            all_agree=says_attack.all(axis=1) | ~says_attack.any(axis=1),
+            all_agree=says_attack.min(axis=1) == says_attack.max(axis=1),
             order=0.5 + np.arctan(mean_logit / 8) / np.pi,
         )
 
@@ -57,8 +57,10 @@ class _Votes:
         return np.select(tests, [HARD_CASE, OVERRIDE, AGREEMENT], MAIN_SCORE)
 
     def fused(self, branches: Codes, exact: bool) -> Floats:
-        outcomes = [HARD_CASE_SCORE, self.auxiliary_says_attack, self.main_score >= 0.5, self.main_score]
-        literal = np.choose(branches, outcomes)
+        taken = [branches == branch for branch in (HARD_CASE, OVERRIDE, AGREEMENT)]
+        literal = np.select(
+            taken, [HARD_CASE_SCORE, self.auxiliary_says_attack, self.main_score >= 0.5], self.main_score
+        )
         return literal if exact else literal + BAND * (self.order - literal)
 
 
@@ -118,7 +120,7 @@ class MainAux(Strategy):
         )
         notes = [
             f"The main member is {main}, the best by {problem.metric} on val.",
-            f"A sample with no member within {near:g} of 0 or 1 is a hard case. "
+            f"After normalising, a sample with no member within {near:g} of 0 or 1 is a hard case. "
             f"An auxiliary within {confident:g} of 0 or 1 overrides the main member.",
         ]
         if self.exact:
