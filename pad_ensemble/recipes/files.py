@@ -1,7 +1,7 @@
 """Finding, reading and overriding recipe files."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any, Literal
@@ -40,6 +40,17 @@ def read_recipe(file: Path) -> dict[str, Any]:
         raise PadError(f"{file} is not valid UTF-8 TOML: {error}") from None
 
 
+def catalogue() -> dict[str, dict[str, dict[str, str]]]:
+    """For each kind (member, strategy, pipeline, format), each recipe's description and file."""
+    return {
+        kind: {
+            name: {"description": read_recipe(file)["description"], "file": str(file)}
+            for name, file in built_in(folder).items()
+        }
+        for folder, kind in KINDS.items()
+    }
+
+
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """`base` with `changes` laid over it, table by table. A key may be dotted, as in `views.size`."""
     result = dict(base)
@@ -51,3 +62,27 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
             change = merged(current if isinstance(current, Mapping) else {}, change)
         result[key] = change
     return result
+
+
+def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested tables as one, with dotted keys."""
+    result = {}
+    for key, value in values.items():
+        inner = flattened(value) if isinstance(value, Mapping) else {"": value}
+        result |= {f"{key}.{rest}" if rest else key: leaf for rest, leaf in inner.items()}
+    return result
+
+
+def parse_changes(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` strings. A value is read as TOML, and a bare word is text."""
+    changes = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise PadError(f"--set takes KEY=VALUE, as in schedule.batch_size=32, not '{assignment}'.")
+        try:
+            changes[key.strip()] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            is_list = text.startswith("[") and text.endswith("]")  # The shell has eaten the quotes of its words.
+            changes[key.strip()] = [word.strip() for word in text[1:-1].split(",")] if is_list else text
+    return changes

@@ -1,0 +1,44 @@
+"""The `pad-ensemble` command. It parses and prints; each command imports its stage only when it runs."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from pad_ensemble.cli import data, fusing, inspecting, running, training
+from pad_ensemble.errors import PadError
+from pad_ensemble.progress import log, show_progress
+
+app = typer.Typer(
+    help="Train, fuse and submit face anti-spoofing ensembles. New here? Try: pad-ensemble demo",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    running.demo,
+    running.run,
+    data.prepare,
+    training.train_member,
+    training.score,
+    fusing.fuse,
+    fusing.evaluate,
+    inspecting.status,
+):
+    app.command()(command)
+app.command("list")(inspecting.list_recipes)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    show_progress()
+    if os.environ.get("TORCHELASTIC_RUN_ID") and os.environ.get("RANK") != "0":
+        # Under torchrun the first process speaks for all.
+        log.setLevel(logging.ERROR)
+        sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115
+    try:
+        app(arguments, prog_name="pad-ensemble")
+    except (PadError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,53 @@
+"""`prepare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import pad_ensemble as pad
+from pad_ensemble.cli import options as o
+from pad_ensemble.cli.printing import show, table
+
+if TYPE_CHECKING:
+    from pad_ensemble.workspace.records import Dataset
+
+
+def prepare(
+    source: Annotated[Path, Argument(help="A manifest CSV, a list of images, a folder tree or a known data set.")],
+    split: Annotated[str | None, Option(metavar="NAME", help="Add or replace this split alone.")] = None,
+    protocol: o.Protocol = None,
+    live_label: o.LiveLabel = None,
+    root: Annotated[
+        Path | None, Option(metavar="DIR", help="Where relative paths start, if not beside the list.")
+    ] = None,
+    boxes: Annotated[Path | None, Option(metavar="FILE", help="A table of path,x,y,w,h in pixels.")] = None,
+    margin: Annotated[
+        float | None, Option(min=0, max=10, help="Context kept on each side of a box, as a share of it.")
+    ] = None,
+    frames: Annotated[int, Option(min=1, help="Frames taken from each video.")] = 8,
+    skip_unreadable: o.SkipUnreadable = False,
+    no_store: Annotated[bool, Option("--no-store", help="Decode images on the fly, to save disk.")] = False,
+    seed: o.Seed = 0,
+    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    as_json: o.Json = False,
+) -> None:
+    """Index a data set and decode its images once."""
+    reading = pad.ReadOptions(protocol, live_label, root, frames)
+    options = pad.PrepareOptions(reading, boxes, margin, seed, skip_unreadable, not no_store)
+    show(pad.prepare(pad.Workspace(workspace), source, split, options), as_json, dataset_lines)
+
+
+def dataset_lines(dataset: "Dataset") -> list[str]:
+    rows = []
+    for split in dataset.splits.values():
+        images = (
+            f"{'+'.join(split.planes)}, {'stored' if split.stored else 'decoded on the fly'}"
+            if split.planes
+            else "none"
+        )
+        images += "".join(
+            f", {count:,} {what}" for what in ("unreadable", "skipped") if (count := getattr(split, what))
+        )
+        rows.append([split.name, split.samples, split.live, split.attack, split.subjects or "-", images])
+    return table(["split", "samples", "live", "attack", "subjects", "images"], rows)

@@ -1,0 +1,135 @@
+"""`fuse` and `evaluate`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+import pad_ensemble as pad
+from pad_ensemble.cli import options as o
+from pad_ensemble.cli.printing import percent, show, table
+from pad_ensemble.progress import log
+from pad_ensemble.recipes.files import parse_changes
+
+if TYPE_CHECKING:
+    from pad_ensemble.pipelines.evaluate import Evaluation, Result
+    from pad_ensemble.pipelines.fuse import Fused
+
+
+def fuse(
+    strategy: Annotated[str, Option(help="A built-in strategy (see list) or a TOML recipe.")] = "auto",
+    members: Annotated[str | None, Option(metavar="A,B", help="By default, all but distilled students.")] = None,
+    metric: o.MetricText = None,
+    positive: o.Positive = None,
+    normalise: Annotated[
+        Literal["min-max", "rank", "logit"] | None, Option(help="How members are brought to 0-1.")
+    ] = None,
+    k: Annotated[int | None, Option("--k", help="For pso-topk: how many of a sample's top scores count.")] = None,
+    exact: Annotated[bool, Option("--exact", help="For main-aux: give exactly 0, 0.1 and 1, ties and all.")] = False,
+    changes: o.Changes = None,
+    name: Annotated[str | None, Option("--as", metavar="NAME", help="The name to keep it under.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Also write the submission CSV.")] = None,
+    split: o.TestSplit = None,
+    seed: o.Seed = 0,
+    device: o.Device = None,
+    trust_code: o.TrustCode = False,
+    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    as_json: o.Json = False,
+) -> None:
+    """Fit a fusion on val, and make it the current one."""
+    flags = {
+        key: value
+        for key, value in {"normalise": normalise, "k": k, "exact": exact or None}.items()
+        if value is not None
+    }
+    options = pad.FuseOptions(
+        o.comma_separated(members), metric, positive, parse_changes(changes or []) | flags, seed, device
+    )
+    opened = pad.Workspace(workspace, trust_code)
+    show(pad.fuse(opened, strategy, name, options), as_json, fused_lines)
+    if out:
+        submission = pad.submit(opened, out, pad.SubmitOptions(splits=o.comma_separated(split), device=device))
+        log.info(f"Wrote {submission.rows:,} scores to {submission.file}")
+
+
+def evaluate(
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="By default, the labelled test split, or else val.")
+    ] = None,
+    metric: o.MetricText = None,
+    positive: o.Positive = None,
+    seed: o.Seed = 0,
+    device: o.Device = None,
+    trust_code: o.TrustCode = False,
+    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    as_json: o.Json = False,
+) -> None:
+    """Measure members and fusions, at thresholds from val."""
+    show(
+        pad.evaluate(pad.Workspace(workspace, trust_code), split, metric, positive, seed, device),
+        as_json,
+        evaluation_lines,
+    )
+
+
+def fused_lines(fused: "Fused") -> Iterator[str]:
+    figures = fused.figures
+    yield f"{fused.name}: fusion of {', '.join(fused.members)}"
+    yield from fused.notes
+    if weights := [f"{name} {weight:.3f}" for name, weight in fused.weights.items() if weight >= 0.0005]:
+        yield f"Weights: {', '.join(weights)}"
+    if fused.branches:
+        yield f"Samples of val by branch: {', '.join(f'{name} {count:,}' for name, count in fused.branches.items())}"
+    yield ""
+    rows = {
+        "fitted on all of val": figures.fitted,
+        "out of fold": figures.out_of_fold,
+        f"best member ({figures.best_member})": figures.best_member_figure,
+        "plain mean": figures.plain_mean,
+    }
+    yield from table(
+        ["val", f"{fused.metric}, {fused.metric.positive} positive"],
+        zip(rows, map(percent, rows.values()), strict=True),
+    )
+
+
+def evaluation_lines(evaluation: "Evaluation") -> Iterator[str]:
+    metric = evaluation.metric
+    yield f"{evaluation.split}, {metric.positive} positive. APCER, BPCER and ACER are at each one's val EER threshold."
+    yield f"In brackets: 95% bootstrap intervals, by {evaluation.resampled}. * marks the current fusion.\n"
+    yield from _figures_table(evaluation, "per sample", evaluation.results)
+    if evaluation.per_video:
+        yield from ["", *_figures_table(evaluation, "per video", evaluation.per_video)]
+    if types := list(evaluation.results[0].figures.apcer_by_type):
+        rows = [[each.name, *map(percent, each.figures.apcer_by_type.values())] for each in evaluation.results]
+        yield from ["", *table(["APCER by attack type", *types], rows)]
+    if evaluation.without:
+        whole = next(
+            each.figures.metric
+            for each in evaluation.results
+            if (each.kind, each.name) == ("fusion", evaluation.current)
+        )
+        rows = [[name, percent(value), f"{100 * (value - whole):+.3f}"] for name, value in evaluation.without.items()]
+        yield from ["", *table([f"{evaluation.current}, refitted without", str(metric), "change in points"], rows)]
+    if evaluation.notes:
+        yield from ["", *evaluation.notes]
+
+
+def _figures_table(evaluation: "Evaluation", title: str, results: Sequence["Result"]) -> list[str]:
+    def with_interval(result: "Result", figure: str) -> str:
+        low, high = result.intervals[figure]
+        return f"{percent(getattr(result.figures, figure))} [{100 * low:.2f}-{100 * high:.2f}]"
+
+    rows = [
+        [
+            result.name + (" *" if (result.kind, result.name) == ("fusion", evaluation.current) else ""),
+            result.kind,
+            with_interval(result, "metric"),
+            f"{result.figures.auc:.4f}",
+            *map(percent, (result.figures.eer, result.figures.apcer, result.figures.apcer_worst, result.figures.bpcer)),
+            with_interval(result, "acer"),
+        ]
+        for result in results
+    ]
+    return table([title, "", str(evaluation.metric), "AUC", "EER", "APCER", "worst type", "BPCER", "ACER"], rows)

@@ -1,0 +1,36 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+WorkspaceFolder = Annotated[
+    Path, Option("--workspace", envvar="PAD_ENSEMBLE_WORKSPACE", metavar="DIR", help="Where everything is kept.")
+]
+DEFAULT_WORKSPACE = Path("pad-work")
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result on a CPU.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. By default, a CUDA GPU if there is one.")]
+TrustCode = Annotated[
+    bool,
+    Option(
+        "--trust-code", envvar="PAD_ENSEMBLE_TRUST_CODE", help="Let stored members run the module:callable they name."
+    ),
+]
+TestSplit = Annotated[str | None, Option("--split", metavar="NAME", help="By default, the only test split.")]
+Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the recipe.")]
+MetricText = Annotated[str | None, Option("--metric", help="tpr@fpr=RATE, auc, eer or acer.")]
+Positive = Annotated[Literal["attack", "live"] | None, Option(help="The class that TPR counts.")]
+LiveLabel = Annotated[int | None, Option(min=0, max=1, help="Where labels are 0 and 1, the one that means live.")]
+Protocol = Annotated[str | None, Option(help="One of a known data set's protocols.")]
+Epochs = Annotated[float | None, Option(help="Train for this many epochs, in place of the schedule's length.")]
+Schedule = Annotated[Literal["short", "full"] | None, Option(help="By default, short on a CPU and full on a GPU.")]
+NoPretrained = Annotated[bool, Option("--no-pretrained", help="Start backbones from random weights.")]
+SkipUnreadable = Annotated[
+    bool, Option("--skip-unreadable", help="Leave out and list unreadable train and val images.")
+]
+
+
+def comma_separated(text: str | None) -> list[str]:
+    return [word.strip() for word in (text or "").split(",") if word.strip()]

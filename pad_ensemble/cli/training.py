@@ -1,0 +1,62 @@
+"""`train-member` and `score`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import pad_ensemble as pad
+from pad_ensemble.cli import options as o
+from pad_ensemble.cli.printing import show
+from pad_ensemble.progress import duration
+from pad_ensemble.recipes.files import parse_changes
+
+if TYPE_CHECKING:
+    from pad_ensemble.workspace.records import MemberRecord
+
+
+def train_member(
+    recipe: Annotated[str, Argument(help="A built-in member, a TOML recipe, timm:NAME or module:callable.")],
+    name: Annotated[str | None, Option("--as", metavar="NAME", help="The name to keep it under.")] = None,
+    epochs: o.Epochs = None,
+    changes: o.Changes = None,
+    schedule: o.Schedule = None,
+    no_pretrained: o.NoPretrained = False,
+    weights: Annotated[
+        Path | None, Option(metavar="FILE", help="The backbone's pretrained weights, if offline.")
+    ] = None,
+    init_from: Annotated[str | None, Option(metavar="MEMBER", help="Start from a member: its name or folder.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace the member of this name.")] = False,
+    seed: o.Seed = 0,
+    device: o.Device = None,
+    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    as_json: o.Json = False,
+) -> None:
+    """Train one member and cache its val scores."""
+    options = pad.TrainOptions(
+        epochs, parse_changes(changes or []), schedule, seed, device, not no_pretrained, weights, init_from, force
+    )
+    show(pad.train_member(pad.Workspace(workspace), recipe, name, options), as_json, member_lines)
+
+
+def score(
+    members: Annotated[list[str] | None, Argument(help="By default, every trained member.")] = None,
+    split: o.TestSplit = None,
+    device: o.Device = None,
+    trust_code: o.TrustCode = False,
+    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    as_json: o.Json = False,
+) -> None:
+    """Cache members' scores on a split."""
+    scores = pad.score(pad.Workspace(workspace, trust_code), members or [], split, device)
+    counts = {name: len(column) for name, column in scores.items()}
+    show(counts, as_json, lambda counts: [f"{name}: {count:,} scores cached" for name, count in counts.items()])
+
+
+def member_lines(member: "MemberRecord") -> list[str]:
+    training = member.training
+    assert training is not None
+    return [
+        f"{member.name}: val AUC {training.val_auc:.4f} at step {training.best_step:,}; {training.parameters:,} "
+        f"parameters, {training.flops_per_view / 1e9:.3g} GFLOPs a view, {duration(training.seconds)}"
+    ]

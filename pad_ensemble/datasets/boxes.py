@@ -1,0 +1,43 @@
+"""Face boxes as tables give them: `x,y,w,h` or `x1,y1,x2,y2`, in pixels."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pad_ensemble.datasets.tables import numbers, read_table, require_unique
+from pad_ensemble.errors import PadError, first_few
+
+EXTENT_COLUMNS, CORNER_COLUMNS = ("x", "y", "w", "h"), ("x1", "y1", "x2", "y2")
+
+
+def box_cells(table: pd.DataFrame, file: Path) -> pd.Series | None:
+    """The manifest's `box` column, or None where the table has no boxes. A row may leave its box empty."""
+    names = next((names for names in (EXTENT_COLUMNS, CORNER_COLUMNS) if names[0] in table and names[1] in table), None)
+    if names is None:
+        return None
+    if missing := [name for name in names if name not in table]:
+        raise PadError(f"{file}: a box needs the columns {', '.join(names)}, and {first_few(missing)} is missing.")
+    values = np.column_stack([numbers(table[name], file) for name in names])
+    if names == CORNER_COLUMNS:
+        values[:, 2:] -= values[:, :2]
+    given = np.isfinite(values).all(axis=1)
+    if (partial := ~given & ~np.isnan(values).all(axis=1)).any():
+        raise PadError(f"{file}, line {first_few(table.index[partial])}: a box needs four finite numbers, or none.")
+    if given.any() and values[given].max() <= 1:
+        raise PadError(f"{file}: the boxes look like shares of the image (none is above 1). Give them in pixels.")
+    cells = [
+        " ".join(str(int(value)) for value in box) if known else ""
+        for box, known in zip(values.tolist(), given, strict=True)
+    ]
+    return pd.Series(cells, index=table.index, dtype=str)
+
+
+def read_boxes(file: Path) -> dict[str, str]:
+    """A table of `path` and box, keyed by the path with forward slashes."""
+    table = read_table(file, ["path"])
+    cells = box_cells(table, file)
+    if cells is None:
+        raise PadError(f"{file} has no boxes. It needs the columns path,x,y,w,h or path,x1,y1,x2,y2.")
+    require_unique(table["path"], file)
+    return dict(zip(table["path"].str.replace("\\", "/", regex=False), cells, strict=True))

@@ -1,0 +1,21 @@
+"""One module per layout. Each has `recognises(source) -> bool` and `read(source, options) -> Manifest`."""
+
+from pathlib import Path
+
+from pad_ensemble.datasets.manifest import Manifest, ReadOptions
+from pad_ensemble.errors import PadError
+from pad_ensemble.plugins import load_plugin, plugin_names
+
+# These two take any file and any folder, so they are asked last.
+GENERIC = ("image-list", "folder-tree")
+
+
+def read_source(source: Path, options: ReadOptions) -> tuple[str, Manifest]:
+    """The name of the layout at `source`, and its samples."""
+    for name in sorted(plugin_names(__name__), key=lambda name: name in GENERIC):
+        reader = load_plugin(__name__, "reader", name)
+        if reader.recognises(source):
+            if options.protocol and name in GENERIC:
+                raise PadError(f"{source} is not a known data set, so it has no protocols. Leave out --protocol.")
+            return name, reader.read(source, options)
+    raise PadError(f"There is no file or folder at {source}.")

@@ -1,0 +1,14 @@
+"""Short digests that tell whether the inputs of a result are still the same."""
+
+import hashlib
+import json
+
+
+def fingerprint(*parts: object) -> str:
+    """A digest of bytes and of anything that JSON can hold."""
+    digest = hashlib.sha256()
+    for part in parts:
+        content = part if isinstance(part, bytes) else json.dumps(part, sort_keys=True).encode()
+        digest.update(len(content).to_bytes(8))
+        digest.update(content)
+    return digest.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Networks, layers and losses: tensors in, tensors out."""

@@ -1,0 +1,79 @@
+"""Loading a trained member from a workspace, and checking that a split can give it what it needs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.recipes.member import MemberRecipe
+from pad_ensemble.views.settings import Levels, Views
+from pad_ensemble.workspace import Workspace
+from pad_ensemble.workspace.records import MemberRecord, Split, Training
+
+if TYPE_CHECKING:
+    from pad_ensemble.models.member import Member
+    from pad_ensemble.training.members import Weights
+
+
+def training_of(record: MemberRecord) -> Training:
+    if record.training is None:
+        raise PadError(f"{record.name} was imported as scores, so it has no network to run.")
+    return record.training
+
+
+def recipe_of(record: MemberRecord) -> MemberRecipe:
+    return MemberRecipe.checked(training_of(record).recipe, f"The stored recipe of {record.name}")
+
+
+def views_of(record: MemberRecord) -> Views:
+    """The views that the member really trained on."""
+    return recipe_of(record).views.model_copy(update={"margin": training_of(record).margin})
+
+
+def load_member(workspace: Workspace, record: MemberRecord) -> "Member":
+    from pad_ensemble.training.members import build_member
+
+    recipe, training = recipe_of(record), training_of(record)
+    network = recipe.network
+    if network.is_users_code and not (workspace.trust_code or network.name in workspace.trusted_networks):
+        raise PadError(f"Member {record.name} runs the code {network.name}. If you trust that, add --trust-code.")
+    weights = read_weights(workspace.members.weights_file(record))
+    return build_member(recipe, training.heads, training.levels, weights).eval()
+
+
+def read_weights(file: Path) -> "Weights":
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    try:
+        return load_file(file)
+    except (SafetensorError, OSError) as error:
+        raise PadError(f"{file} is not a readable safetensors file: {error}") from None
+
+
+def require_planes(workspace: Workspace, member: str, views: Views, split: Split) -> None:
+    store, ids = workspace.splits.store(split), workspace.splits.samples(split)["id"]
+    for plane in views.planes:
+        if plane not in split.planes:
+            raise PadError(
+                f"{member} needs {plane} images, and {split.name} has none. List them in a column '{plane}'."
+            )
+        if (lacking := store.holds("rgb") & ~store.holds(plane)).any():
+            raise PadError(
+                f"{member} needs {plane} images, and these of {split.name} have none: {first_few(ids[lacking])}."
+            )
+
+
+def require_scorable(workspace: Workspace, member: str, views: Views, levels: dict[str, Levels], split: Split) -> None:
+    from pad_ensemble.training.levels import bit_depth
+
+    require_planes(workspace, member, views, split)
+    if split.margin < views.margin:
+        raise PadError(
+            f"{member} trains with a margin of {views.margin:g} around the face, and {split.name} has {split.margin:g}. "
+            "Prepare that split with boxes and as much --margin, or train with --set views.margin=0."
+        )
+    for plane in views.planes:
+        if (bits := bit_depth(workspace.splits.store(split), plane, split.name)) != levels[plane].bits:
+            raise PadError(
+                f"{member} trains on {levels[plane].bits}-bit {plane} images, and {split.name} has {bits}-bit ones."
+            )

@@ -1,0 +1,30 @@
+"""What the user is told while work goes on. All of it goes to stderr, so that stdout holds only results."""
+
+import logging
+from typing import TYPE_CHECKING, NoReturn
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+log = logging.getLogger("pad_ensemble")
+
+
+def progress_bar(what: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":
+    """A bar with the time left. It shows only on a terminal, and only where progress is being logged."""
+    from tqdm import tqdm
+
+    hidden = None if log.isEnabledFor(logging.INFO) else True
+    return tqdm(desc=what, total=total, initial=done, unit=unit, leave=False, dynamic_ncols=True, disable=hidden)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def show_progress() -> None:
+    """Log to stderr as the command does. Without this call, Python's own logging settings apply."""
+    log.handlers = [logging.StreamHandler()]
+    log.setLevel(logging.INFO)
+    log.propagate = False

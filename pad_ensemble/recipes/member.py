@@ -1,0 +1,112 @@
+"""A member's recipe: network, views, losses, score head and schedule."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from pad_ensemble.errors import PadError
+from pad_ensemble.recipes.files import find_recipe, merged, read_recipe
+from pad_ensemble.settings import Settings
+from pad_ensemble.views.settings import Augment, Views
+
+ScheduleName = Literal["full", "short"]
+TIMM_PREFIX = "timm:"
+# `timm:NAME` and `module:callable` borrow the rest of their recipe from this member.
+TEMPLATE = "resnet18"
+
+
+class Part(Settings):
+    """A table whose further keys are the keyword arguments of what it names, and are checked when that is built."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class Network(Part):
+    name: str
+    width: float = Field(default=1, gt=0, le=8)
+    pretrained: bool = False
+    # A file to take the pretrained weights from, in place of a download.
+    weights: str | None = None
+    # Further outputs and their least sizes. A head of classes grows to fit the labels in train.
+    heads: dict[str, int] = Field(default_factory=dict)
+
+    @property
+    def is_users_code(self) -> bool:
+        return ":" in self.name and not self.name.startswith(TIMM_PREFIX)
+
+
+class LossTerm(Part):
+    kind: str
+    # 0 leaves the term out.
+    weight: float = Field(default=1, ge=0)
+
+
+class Score(Settings):
+    kind: Literal["classes", "live-map", "cue"] = "classes"
+    output: str = "label"
+
+
+class Schedule(Settings):
+    # Where `steps` is set it is the length, whatever the size of train.
+    epochs: float | None = Field(default=None, gt=0)
+    steps: int | None = Field(default=None, ge=1)
+    batch_size: int = Field(ge=2)
+    # Split each batch into this many passes, to save memory.
+    accumulate: int = Field(default=1, ge=1)
+    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    learning_rate: float = Field(gt=0)
+    weight_decay: float = Field(default=0.01, ge=0)
+    warmup: float = Field(default=0.05, ge=0, lt=1)
+    # Cosine decays; more than one gives warm restarts.
+    cycles: int = Field(default=1, ge=1)
+    clip_gradient: float | None = Field(default=None, gt=0)
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: bool | Literal["auto"] = "auto"
+    # Val is measured after each epoch, or this many times in all, on at most these many samples and patches a side.
+    validations: int | None = Field(default=None, ge=1)
+    val_samples: int = Field(default=20_000, ge=4)
+    val_grid: int = Field(default=2, ge=1)
+    checkpoint_seconds: float = Field(default=120, ge=0)
+
+    @model_validator(mode="after")
+    def _has_a_length(self) -> Self:
+        if self.epochs is None and self.steps is None:
+            raise ValueError("give either epochs or steps")
+        return self
+
+
+class MemberRecipe(Settings):
+    description: str = ""
+    network: Network
+    views: Views
+    augment: Augment = Field(default_factory=Augment)
+    losses: dict[str, LossTerm] = Field(min_length=1)
+    score: Score = Field(default_factory=Score)
+    schedule: Schedule
+
+    def changed(self, changes: Mapping[str, Any], origin: object) -> Self:
+        values = self.model_dump(mode="json")
+        if "schedule.epochs" in changes:
+            values["schedule"]["steps"] = None
+        return self.checked(merged(values, changes), origin)
+
+
+def load_member_recipe(source: str | Path, schedule: ScheduleName = "full") -> MemberRecipe:
+    """A built-in name, a TOML file, `timm:NAME` or `module:callable`. The `[short]` table is laid over the rest."""
+    names_a_network = ":" in str(source) and not str(source).lower().endswith(".toml")
+    file = find_recipe("models", TEMPLATE if names_a_network else source)
+    values = read_recipe(file)
+    short = values.pop("short", {})
+    if not isinstance(short, Mapping):
+        raise PadError(f"{file}: short must be a table, as in [short.schedule].")
+    if names_a_network:
+        network = {"name": source, "pretrained": str(source).startswith(TIMM_PREFIX)}
+        values |= {"description": f"{source} on resized faces", "network": network}
+    recipes = {"full": MemberRecipe.checked(values, file), "short": MemberRecipe.checked(merged(values, short), file)}
+    return recipes[schedule]

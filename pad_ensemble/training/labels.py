@@ -1,0 +1,53 @@
+"""From a manifest's labels to the targets that losses compare with."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from pad_ensemble.datasets.manifest import CLASS_COLUMNS, attack_flags, has
+from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.metrics import Codes, Flags, Floats
+
+UNKNOWN = -1
+MAP_PLANES = ("depth_map", "reflection_map")
+
+
+class Labels:
+    """In every head of classes, live is class 0. With a `teacher`, its chances of attack stand in for the label."""
+
+    def __init__(self, samples: pd.DataFrame, least_heads: Mapping[str, int], teacher: Floats | None = None) -> None:
+        self.is_attack = attack_flags(samples)
+        self.chance_of_attack = self.is_attack.astype(np.float64) if teacher is None else teacher
+        self.heads = {"label": 2} | dict(least_heads)
+        self.classes: dict[str, Codes] = {}
+        for name in CLASS_COLUMNS:
+            if name in self.heads and has(samples[self.is_attack], name):
+                codes = pd.factorize(samples[name].where(self.is_attack & (samples[name] != "")), sort=True)[0]
+                self.classes[name] = np.where(self.is_attack, np.where(codes < 0, UNKNOWN, codes + 1), 0)
+                self.heads[name] = max(self.heads[name], int(codes.max()) + 2)
+        self.available = {"label", "live_map", *self.classes, *(name for name in MAP_PLANES if has(samples, name))}
+        if "attributes" in self.heads and has(samples, "attributes"):
+            self.attributes, self.has_attributes = _attribute_bits(samples["attributes"])
+            self.heads["attributes"] = self.attributes.shape[1]
+            self.available.add("attributes")
+
+    def vectors(self, names: Collection[str], rows: Codes) -> dict[str, tuple[Floats, Flags]]:
+        """The values of each target that is not a map, and which rows have it."""
+        chance = self.chance_of_attack[rows]
+        targets = {"label": (np.column_stack([1 - chance, chance]), np.ones(len(rows), dtype=bool))}
+        for name in self.classes.keys() & names:
+            codes = self.classes[name][rows]
+            targets[name] = (1.0 * (codes[:, None] == np.arange(self.heads[name])), codes != UNKNOWN)
+        if "attributes" in names:
+            targets["attributes"] = (1.0 * self.attributes[rows], self.has_attributes[rows])
+        return targets
+
+
+def _attribute_bits(cells: pd.Series) -> tuple[Flags, Flags]:
+    known = (cells != "").to_numpy(dtype=bool)
+    lengths = cells[known].str.len().unique()
+    if len(lengths) > 1:
+        raise PadError(f"The attributes of train differ in length ({first_few(lengths)}). Give every row as many.")
+    text = cells.to_numpy(dtype=f"S{lengths[0]}")
+    return text.view("S1").reshape(len(cells), -1) == b"1", known

@@ -1,0 +1,180 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch.nn.parallel import DistributedDataParallel
+
+from pad_ensemble.errors import PadError
+from pad_ensemble.progress import duration, log, progress_bar
+from pad_ensemble.recipes.member import Schedule
+from pad_ensemble.threads import prefetched
+from pad_ensemble.training.batches import Batches, RawBatch
+from pad_ensemble.training.devices import seed_torch, training_precision, tuned
+from pad_ensemble.training.learner import Learner
+from pad_ensemble.training.members import on_device
+from pad_ensemble.training.ranks import Ranks
+from pad_ensemble.training.snapshot import RunState, Validation
+from pad_ensemble.training.validation import Validator
+
+# Reading the loss waits for the device, so it is read only this often.
+STEPS_PER_LOSS_CHECK = 25
+# Fewer steps than this do not repay the minute or so that compiling takes.
+STEPS_WORTH_COMPILING = 3000
+# The first steps are slow, so the pace is taken from the next ones.
+WARM_STEPS, TIMED_STEPS = 2, 4
+# Scoring a view in fp32 takes about this share of the time that training on it does.
+SCORING_COST = {"fp32": 0.3, "bf16": 0.5, "fp16": 0.5}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A schedule worked out for one training set."""
+
+    schedule: Schedule
+    steps: int
+    steps_per_epoch: float
+    val_steps: frozenset[int]
+
+    @classmethod
+    def of(cls, schedule: Schedule, samples: int) -> Self:
+        per_epoch = max(samples / schedule.batch_size, 1)
+        steps = schedule.steps or math.ceil((schedule.epochs or 0) * per_epoch)
+        every = steps / schedule.validations if schedule.validations else per_epoch
+        earlier = np.ceil(np.arange(every, steps - every / 4, every))
+        return cls(schedule, steps, per_epoch, frozenset([*map(int, earlier), steps]))
+
+    def rate(self, step: int) -> float:
+        """The share of the peak learning rate: a linear rise, then cosine decays."""
+        rise = min((step + 1) / (self.schedule.warmup * self.steps + 1), 1)
+        return rise * (1 + math.cos(math.pi * (step * self.schedule.cycles / self.steps % 1))) / 2
+
+
+class Trainer:
+    def __init__(self, name: str, learner: Learner, batches: Batches, schedule: Schedule, ranks: Ranks) -> None:
+        self.name, self.batches, self.ranks = name, batches, ranks
+        self.plan = Plan.of(schedule, len(batches))
+        device = ranks.device
+        self.precision = training_precision(schedule.precision, device)
+        on_device(learner.to(device).train().member, device)
+        scaler = torch.GradScaler(device.type, enabled=self.precision == "fp16")
+        self.state = RunState(learner, learner.optimiser(schedule), scaler)
+        self.loss_of: Any = learner
+        if ranks.count > 1:
+            self.loss_of = DistributedDataParallel(learner, find_unused_parameters=True)
+        self.compiled = torch.compile(self.loss_of) if self._worth_compiling() else self.loss_of
+
+    def run(self, validator: Validator, save: Callable[[bytes], None]) -> RunState:
+        """Train from the state's step to the last. `save` gets a snapshot at each validation, and by the clock."""
+        plan, progress, device = self.plan, self.state.progress, self.ranks.device
+        advice = f"Lower schedule.batch_size, or keep it with --set schedule.accumulate={2 * plan.schedule.accumulate}."
+        loss_total = torch.tensor(progress.loss_total, device=device)
+        first_step, raw_batches = progress.step, self.raw_batches()
+        saved_at = warm_at = time.monotonic()
+        started = saved_at - progress.seconds
+        with tuned(device, False, advice), progress_bar(self.name, plan.steps, "step", first_step) as bar:
+            while progress.step < plan.steps:
+                loss_total += self.step(raw_batches)
+                bar.update()
+                now, validating = time.monotonic(), progress.step in plan.val_steps
+                progress.seconds = now - started
+                if progress.step - first_step == WARM_STEPS:
+                    warm_at = self._finished_at()
+                elif progress.step - first_step == WARM_STEPS + TIMED_STEPS:
+                    self._estimate((self._finished_at() - warm_at) / TIMED_STEPS, validator)
+                if validating or progress.step % STEPS_PER_LOSS_CHECK == 0:
+                    self._require_finite(mean_total := self.ranks.mean(loss_total))
+                if validating:
+                    self._validate(validator, mean_total)
+                    loss_total.zero_()
+                due = validating or now - saved_at >= plan.schedule.checkpoint_seconds
+                if due and self.ranks.writes and self._is_sound(loss_total):
+                    progress.loss_total = loss_total.item()
+                    save(self.state.to_bytes())
+                    saved_at = time.monotonic()
+        return self.state
+
+    def raw_batches(self) -> Iterator[RawBatch]:
+        """This rank's part of each remaining batch. `schedule.batch_size` is the total over ranks and passes."""
+        passes, ranks = self.plan.schedule.accumulate, self.ranks
+        size = max(round(self.plan.schedule.batch_size / (passes * ranks.count)), 2)
+        first, last = (step * passes * ranks.count for step in (self.state.progress.step, self.plan.steps))
+        numbers = range(first + ranks.rank, last, ranks.count)
+        # Training on a CPU needs every core, and gathering beside it only makes torch's threads wait for each other.
+        ahead = map if ranks.device.type == "cpu" else prefetched
+        return iter(ahead(lambda number: self.batches.gather(number, size), numbers))
+
+    def step(self, raw_batches: Iterator[RawBatch]) -> torch.Tensor:
+        state, schedule, device = self.state, self.plan.schedule, self.ranks.device
+        for group in state.optimiser.param_groups:
+            group["lr"] = group["peak"] * self.plan.rate(state.progress.step)
+        total = torch.zeros((), device=device)
+        for remaining in reversed(range(schedule.accumulate)):
+            raw = next(raw_batches)
+            seed_torch(int(raw.rng.integers(2**62)), device)
+            with self.loss_of.no_sync() if remaining and self.ranks.count > 1 else nullcontext():
+                loss = self.compiled(self.batches.finish(raw, device), self.precision) / schedule.accumulate
+                state.scaler.scale(loss).backward()
+            total += loss.detach()
+        if schedule.clip_gradient:
+            state.scaler.unscale_(state.optimiser)
+            torch.nn.utils.clip_grad_norm_(state.learner.member.parameters(), schedule.clip_gradient, foreach=True)
+        state.scaler.step(state.optimiser)
+        state.scaler.update()
+        state.optimiser.zero_grad()
+        state.progress.step += 1
+        return total
+
+    def _validate(self, validator: Validator, loss_total: float) -> None:
+        member, progress, plan = self.state.learner.member, self.state.progress, self.plan
+        self.ranks.agree_on_buffers(member)
+        logits = validator.logits(member)
+        self._require_finite(logits.sum())
+        loss = loss_total / (progress.step - (progress.history[-1].step if progress.history else 0))
+        result = Validation(step=progress.step, loss=loss, **validator.figures(logits))
+        progress.history.append(result)
+        if progress.best is result:
+            self.state.best_weights = {name: value.to("cpu", copy=True) for name, value in member.state_dict().items()}
+        log.info(
+            f"{self.name}: epoch {progress.step / plan.steps_per_epoch:.1f}, step {progress.step}/{plan.steps}, "
+            f"loss {loss:.4f}; val AUC {result.auc:.4f}, EER {result.eer:.2%}, {validator.metric} {result.metric:.4f}; "
+            f"{duration(progress.seconds / progress.step * (plan.steps - progress.step))} left"
+        )
+
+    def _estimate(self, step_seconds: float, validator: Validator) -> None:
+        plan, done = self.plan, self.state.progress.step
+        views = validator.views_to_come(sum(step > done for step in plan.val_steps))
+        steps = plan.steps - done + views * SCORING_COST[self.precision] / plan.schedule.batch_size
+        log.info(f"{self.name}: estimated time {duration(steps * step_seconds)}, val scores included")
+
+    def _finished_at(self) -> float:
+        if self.ranks.device.type != "cpu":
+            torch.accelerator.synchronize(self.ranks.device)
+        return time.monotonic()
+
+    def _is_sound(self, loss_total: torch.Tensor) -> bool:
+        """A broken state must not replace the last good checkpoint."""
+        sums = [loss_total, *(value.sum().float() for value in self.state.learner.state_dict().values())]
+        return bool(torch.stack(sums).isfinite().all())
+
+    def _require_finite(self, value: float) -> None:
+        if not math.isfinite(value):
+            raise PadError(
+                f"{self.name}: the loss or the scores turned NaN by step {self.state.progress.step}. Any earlier "
+                f"checkpoint is kept. Try --set schedule.learning_rate={self.plan.schedule.learning_rate / 4:g} or "
+                "--set schedule.precision=fp32."
+            )
+
+    def _worth_compiling(self) -> bool:
+        if self.plan.schedule.compile != "auto":
+            return self.plan.schedule.compile
+        return (
+            self.ranks.device.type == "cuda" and self.plan.steps >= STEPS_WORTH_COMPILING and bool(find_spec("triton"))
+        )

@@ -1,0 +1,65 @@
+"""Building a member from its recipe, and running it as a scorer."""
+
+from collections.abc import Mapping
+
+import torch
+
+from pad_ensemble.datasets.faces import Pixels
+from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.metrics import Floats
+from pad_ensemble.models.layers import folded_for_scoring
+from pad_ensemble.models.member import Member
+from pad_ensemble.models.networks import build_network
+from pad_ensemble.models.task import Task
+from pad_ensemble.recipes.member import MemberRecipe
+from pad_ensemble.training.devices import autocast, tuned
+from pad_ensemble.training.scoring import CPU_PASS_PIXELS, GPU_PASS_PIXELS, Scorer
+from pad_ensemble.views.settings import Levels, Views
+
+Weights = Mapping[str, torch.Tensor]
+
+
+def build_member(
+    recipe: MemberRecipe, heads: Mapping[str, int], levels: Mapping[str, Levels], weights: Weights | None = None
+) -> Member:
+    """With `weights`, nothing is downloaded. Only heads may then differ in size, and those start afresh."""
+    network, views = recipe.network, recipe.views
+    pretrained = network.pretrained and weights is None
+    task = Task(views.size, 3 * len(views.planes), dict(heads), network.width, pretrained, network.weights)
+    member = Member(build_network(network, task), recipe.score, [levels[plane].white for plane in views.planes])
+    if pretrained and not task.loaded:
+        raise PadError(f"Network {network.name} has no pretrained weights. To start from a member, use --init-from.")
+    if weights is not None:
+        own = member.state_dict()
+        fitting = {name: tensor for name, tensor in weights.items() if name in own and tensor.shape == own[name].shape}
+        if others := [name for name in sorted({*own, *weights} - set(fitting)) if ".heads." not in name]:
+            raise PadError(
+                f"These weights are not those of a {network.name} with these settings: {first_few(others, 3)}."
+            )
+        member.load_state_dict(own | fitting)
+    return member
+
+
+def on_device(member: Member, device: torch.device) -> Member:
+    return member.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def scorer_of(member: Member, views: Views, device: torch.device, precision: str = "fp32") -> Scorer:
+    folded = on_device(folded_for_scoring(member), device)
+
+    def run(pixels: Pixels) -> Floats:
+        advice = "Score fewer members at a time, or with --device cpu."
+        with tuned(device, True, advice), torch.inference_mode(), autocast(precision, device):
+            return folded(torch.from_numpy(pixels).to(device)).cpu().double().numpy()
+
+    return Scorer(views, run, CPU_PASS_PIXELS if device.type == "cpu" else GPU_PASS_PIXELS)
+
+
+def flops_per_view(member: Member, views: Views) -> int:
+    """Multiplications and additions in convolutions and matrix products, each counted as one."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    view = torch.zeros(1, views.size, views.size, 3 * len(views.planes), device=member.per_white.device)
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        member.eval()(view)
+    return counter.get_total_flops()

@@ -1,0 +1,39 @@
+"""Measuring a member on val while it trains, on fewer samples and views than its final scores use."""
+
+import numpy as np
+
+from pad_ensemble.datasets.store import PixelStore
+from pad_ensemble.metrics import Flags, Floats, Metric, auc, eer
+from pad_ensemble.models.member import Member
+from pad_ensemble.recipes.member import Schedule
+from pad_ensemble.training.members import scorer_of
+from pad_ensemble.training.ranks import Ranks
+from pad_ensemble.training.scoring import score_rows
+from pad_ensemble.views.settings import Views
+
+
+class Validator:
+    def __init__(
+        self, store: PixelStore, is_attack: Flags, views: Views, schedule: Schedule, metric: Metric, ranks: Ranks
+    ) -> None:
+        self.store, self.metric, self.ranks = store, metric, ranks
+        # Evenly spaced within each class, which spreads the samples over the subjects.
+        classes = [np.flatnonzero(is_attack == label) for label in (False, True)]
+        half = len(store) if len(store) <= schedule.val_samples else schedule.val_samples // 2
+        self.rows = np.concatenate(
+            [rows[np.linspace(0, len(rows) - 1, min(half, len(rows)), dtype=int)] for rows in classes]
+        )
+        self.is_attack = is_attack[self.rows]
+        self.final_views = views.count * len(store)
+        self.views = views.model_copy(update={"grid": min(views.grid, schedule.val_grid), "flip": False})
+
+    def logits(self, member: Member) -> Floats:
+        scorer = scorer_of(member, self.views, self.ranks.device)
+        return self.ranks.shared_out(lambda rows: score_rows([scorer], self.store, rows, "val"), self.rows)[:, 0]
+
+    def figures(self, logits: Floats) -> dict[str, float]:
+        measures = {"auc": auc, "eer": eer, "metric": self.metric.value}
+        return {name: measure(logits, self.is_attack) for name, measure in measures.items()}
+
+    def views_to_come(self, validations: int) -> int:
+        return validations * len(self.rows) * self.views.count + self.final_views

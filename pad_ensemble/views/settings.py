@@ -1,0 +1,57 @@
+"""The `[views]` and `[augment]` tables of a member's recipe, and the levels that it learns from train."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from pad_ensemble.settings import Settings
+
+Plane = Literal["rgb", "depth", "ir"]
+Mix = Literal["vh-mixup", "mixed-concat", "random-square", "random-interval"]
+
+
+class Views(Settings):
+    # Patches keep the native resolution. "resize" scales the whole face.
+    kind: Literal["patch", "resize"]
+    size: int = Field(ge=8, le=2048)
+    planes: tuple[Plane, ...] = Field(default=("rgb",), min_length=1)
+    # Context around the box, as a share of its extent on each side.
+    margin: float = Field(default=0, ge=0)
+    hide_face: bool = False
+    # What becomes of a face that is smaller than the patch.
+    enlarge: Literal["mirror", "rescale"] = "mirror"
+    # Scoring takes grid x grid patches: spread evenly over the face, or from one corner of each cell of the grid.
+    grid: int = Field(default=1, ge=1, le=16)
+    anchor: Literal["spread", "top-left", "bottom-right"] = "spread"
+    flip: bool = False
+
+    @property
+    def count(self) -> int:
+        """The number of views that one score is the mean of."""
+        return (self.grid**2 if self.kind == "patch" else 1) * (2 if self.flip else 1)
+
+
+class Levels(Settings):
+    """The bit depth of a plane, and the raw value that becomes 1."""
+
+    bits: Literal[8, 16]
+    white: float = Field(gt=0)
+
+
+class Augment(Settings):
+    """Strengths are the largest change either way; 0 is off."""
+
+    flip: bool = True
+    rotate_degrees: float = Field(default=0, ge=0, le=180)
+    zoom: float = Field(default=0, ge=0, lt=1)
+    shift: float = Field(default=0, ge=0, lt=1)
+    brightness: float = Field(default=0, ge=0)
+    contrast: float = Field(default=0, ge=0)
+    saturation: float = Field(default=0, ge=0)
+    colour_cast: float = Field(default=0, ge=0)
+    gamma: float = Field(default=0, ge=0)
+    noise: float = Field(default=0, ge=0)
+    blur_chance: float = Field(default=0, ge=0, le=1)
+    cutout_chance: float = Field(default=0, ge=0, le=1)
+    mix: tuple[Mix, ...] = ()
+    mix_chance: float = Field(default=0.5, ge=0, le=1)
