@@ -57,6 +57,7 @@ def evaluate(
     split: Annotated[
         str | None, Option(metavar="NAME", help="By default, the labelled test split, or else val.")
     ] = None,
+    members: Annotated[str | None, Option(metavar="A,B", help="Only these, and the fusions of them.")] = None,
     metric: o.MetricText = None,
     positive: o.Positive = None,
     seed: o.Seed = 0,
@@ -67,7 +68,9 @@ def evaluate(
 ) -> None:
     """Measure members and fusions, at thresholds from val."""
     show(
-        pad.evaluate(pad.Workspace(workspace, trust_code), split, metric, positive, seed, device),
+        pad.evaluate(
+            pad.Workspace(workspace, trust_code), split, metric, positive, o.comma_separated(members), seed, device
+        ),
         as_json,
         evaluation_lines,
     )

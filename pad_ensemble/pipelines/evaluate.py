@@ -1,5 +1,6 @@
 """The evaluation stage: figures for members and fusions on a labelled split, at thresholds from val."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -68,16 +69,17 @@ def evaluate(
     split: str | None = None,
     metric: str | None = None,
     positive: str | None = None,
+    members: Sequence[str] = (),
     seed: int = 0,
     device: str | None = None,
 ) -> Evaluation:
-    """By default on the labelled test split, or else on val, and by the current fusion's metric."""
+    """By default on the labelled test split, or else on val, by the current fusion's metric, for every member."""
     chosen = labelled(_split_to_evaluate(workspace, split))
-    members, fusions, notes = _usable(workspace, chosen)
+    records, fusions, notes = _usable(workspace, chosen, members)
     current = fusions.get(workspace.current_fusion or "")
     wanted = chosen_metric(current.metric if current else workspace.splits.dataset().metric, metric, positive)
     val, reported = (
-        _scored(workspace, members, fusions, each, device) for each in (labelled(workspace.splits["val"]), chosen)
+        _scored(workspace, records, fusions, each, device) for each in (labelled(workspace.splits["val"]), chosen)
     )
 
     if dropped := chosen.samples - len(reported.samples):
@@ -106,9 +108,15 @@ def _split_to_evaluate(workspace: Workspace, name: str | None) -> Split:
     return chosen_test_split(workspace, name or (None if len(with_labels) > 1 else next(iter(with_labels), "val")))
 
 
-def _usable(workspace: Workspace, split: Split) -> tuple[list[MemberRecord], dict[str, FusionRecord], list[str]]:
+def _usable(
+    workspace: Workspace, split: Split, names: Sequence[str]
+) -> tuple[list[MemberRecord], dict[str, FusionRecord], list[str]]:
     """The members and fusions that can be measured, and a note on each kind that cannot."""
     dataset, everyone = workspace.splits.dataset(), workspace.members.all()
+    fusions = workspace.fusions()
+    if names:
+        everyone = {name: workspace.members[name] for name in names}
+        fusions = {name: fusion for name, fusion in fusions.items() if set(fusion.members) <= set(names)}
     both = (dataset.splits["val"], split) if "val" in dataset.splits else (split,)
     stale = [name for name, member in everyone.items() if is_stale(member, dataset)]
     unscored = [
@@ -117,7 +125,6 @@ def _usable(workspace: Workspace, split: Split) -> tuple[list[MemberRecord], dic
         if not all(workspace.members.has_scores(member, each) or (member.training and each.planes) for each in both)
     ]
     members = {name: member for name, member in everyone.items() if name not in stale + unscored}
-    fusions = workspace.fusions()
     stale += [name for name, fusion in fusions.items() if why_fusion_is_stale(fusion, everyone, dataset)]
     unscored += [name for name, fusion in fusions.items() if name not in stale and set(fusion.members) - set(members)]
     reasons = {"Out of date": stale, f"Without scores on val or {split.name}": unscored}

@@ -22,7 +22,7 @@ from pad_ensemble.metrics import Floats, Metric, eer_threshold
 from pad_ensemble.pipelines.score import member_scores
 from pad_ensemble.pipelines.splits import labelled
 from pad_ensemble.progress import log
-from pad_ensemble.recipes.files import find_recipe, merged, read_recipe
+from pad_ensemble.recipes.files import find_recipe, merged, read_recipe, recipe_name
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.files import file_name
 from pad_ensemble.workspace.records import FusionRecord, MemberRecord, Split, ValFigures
@@ -59,7 +59,7 @@ def fuse(
 ) -> Fused:
     """Fit a built-in strategy or a TOML recipe on val. It becomes the current fusion."""
     options = options or FuseOptions()
-    recipe, name = load_fusion_recipe(strategy, options.changes), name or Path(strategy).stem
+    recipe, name = load_fusion_recipe(strategy, options.changes), name or recipe_name(strategy)
     file_name("fusion", name)
     metric = chosen_metric(workspace.splits.dataset().metric, options.metric, options.positive)
     val_split = labelled(workspace.splits["val"])

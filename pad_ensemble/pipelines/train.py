@@ -18,7 +18,7 @@ from pad_ensemble.metrics import Floats, auc, probability
 from pad_ensemble.pipelines.splits import labelled
 from pad_ensemble.pipelines.trained import read_weights, require_planes, require_scorable, training_of
 from pad_ensemble.progress import log
-from pad_ensemble.recipes.files import flattened
+from pad_ensemble.recipes.files import flattened, recipe_name
 from pad_ensemble.recipes.member import MemberRecipe, ScheduleName, load_member_recipe
 from pad_ensemble.training.batches import Batches, map_planes
 from pad_ensemble.training.devices import resolve_device, seed_torch
@@ -74,7 +74,7 @@ class Job:
 
     name: str
     recipe: MemberRecipe
-    schedule: ScheduleName
+    schedule: str
     options: TrainOptions
     start: Path | None = None
     # For distillation: each training sample's chance of attack, according to the teacher.
@@ -107,7 +107,7 @@ def train_member(
 
 
 def plan_job(workspace: Workspace, source: str | Path, name: str | None, options: TrainOptions) -> Job:
-    name = name or (Path(source).stem if str(source).lower().endswith(".toml") else str(source))
+    name = name or recipe_name(source)
     file_name("member", name)
     schedule = options.schedule or ("short" if resolve_device(options.device).type == "cpu" else "full")
     recipe = options.applied_to(load_member_recipe(source, schedule), f"The settings of {name}")

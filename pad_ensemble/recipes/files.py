@@ -18,10 +18,18 @@ def built_in(folder: Folder) -> dict[str, Path]:
     return {file.stem: file for file in sorted(files)}
 
 
-def find_recipe(folder: Folder, name_or_file: str | Path) -> Path:
+def is_recipe_file(source: str | Path) -> bool:
     """A name that ends in .toml is the user's own file; any other is a built-in recipe."""
+    return str(source).lower().endswith(".toml")
+
+
+def recipe_name(source: str | Path) -> str:
+    return Path(source).stem if is_recipe_file(source) else str(source)
+
+
+def find_recipe(folder: Folder, name_or_file: str | Path) -> Path:
     name = str(name_or_file)
-    if name.lower().endswith(".toml"):
+    if is_recipe_file(name):
         return Path(name)
     recipes = built_in(folder)
     if name not in recipes:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from pad_ensemble.errors import PadError
-from pad_ensemble.recipes.files import find_recipe, merged, read_recipe
+from pad_ensemble.recipes.files import find_recipe, is_recipe_file, merged, read_recipe
 from pad_ensemble.settings import Settings
 from pad_ensemble.views.settings import Augment, Views
 
@@ -99,7 +99,7 @@ class MemberRecipe(Settings):
 
 def load_member_recipe(source: str | Path, schedule: ScheduleName = "full") -> MemberRecipe:
     """A built-in name, a TOML file, `timm:NAME` or `module:callable`. The `[short]` table is laid over the rest."""
-    names_a_network = ":" in str(source) and not str(source).lower().endswith(".toml")
+    names_a_network = ":" in str(source) and not is_recipe_file(source)
     file = find_recipe("models", TEMPLATE if names_a_network else source)
     values = read_recipe(file)
     short = values.pop("short", {})

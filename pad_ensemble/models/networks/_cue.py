@@ -18,8 +18,8 @@ DECODER_CHANNELS = (256, 128, 64, 64)
 
 
 def instance_norm(channels: int) -> nn.Module:
-    # With a learnt scale, so that the cue can shrink to zero. Unlike InstanceNorm2d, this keeps channels last.
-    return nn.GroupNorm(channels, channels)
+    # With a learnt scale, so that the cue can shrink to zero.
+    return nn.InstanceNorm2d(channels, affine=True)
 
 
 class ResidualBlock(nn.Module):
@@ -79,7 +79,7 @@ class CueHead(nn.Module):
         self.last_step = DecoderStep(widths[-1], widths[-1], 0, task.channels)
         # The cue starts small, so that the classifier starts from the plain image and tanh is not saturated.
         for norm in self.last_step.modules():
-            if isinstance(norm, nn.GroupNorm) and norm.num_channels == task.channels:
+            if isinstance(norm, nn.InstanceNorm2d) and norm.num_features == task.channels:
                 nn.init.constant_(norm.weight, 0.1)
         self.classifier = task.backbone(backbone)
         self.heads = Heads(self.classifier.num_features, task.heads, dropout=0.5)

@@ -20,7 +20,9 @@ class Block(nn.Module):
         self.residual = stride == 1
         self.layers = nn.Sequential(
             conv_bn_relu(inputs, hidden, 1),
-            normed(conv(hidden, hidden, 3, stride, groups=hidden), nn.ReLU(inplace=True)),
+            # Pooling, since the gradient of a strided depthwise convolution is ten times slower in bf16 on a CPU.
+            nn.Identity() if self.residual else nn.AvgPool2d(stride),
+            normed(conv(hidden, hidden, 3, groups=hidden), nn.ReLU(inplace=True)),
             normed(conv(hidden, outputs, 1)),
         )
 

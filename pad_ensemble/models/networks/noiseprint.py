@@ -18,7 +18,7 @@ class Noiseprint(nn.Module):
     def __init__(self, task: Task, *, depth: int = 17) -> None:
         super().__init__()
         planes, width = task.channels // 3, task.scaled(64)
-        self.register_buffer("luma", torch.tensor(LUMA).view(1, 1, 3, 1, 1), persistent=False)
+        self.register_buffer("luma", torch.tensor(LUMA).view(3, 1, 1), persistent=False)
         self.extractor = nn.Sequential(
             nn.Conv2d(planes, width, 3, padding=1),
             nn.ReLU(inplace=True),

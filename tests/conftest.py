@@ -1,0 +1,89 @@
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import pad_ensemble as pad
+from pad_ensemble.cli import main
+from pad_ensemble.datasets.synthetic import write_synthetic_faces
+
+NARROW = {
+    "light32": {"network.width": 0.5, "schedule.steps": 80, "schedule.batch_size": 32},
+    "light48": {"network.width": 0.25, "schedule.steps": 60, "schedule.batch_size": 32},
+    "cdcn": {"network.width": 0.0625, "schedule.steps": 80, "schedule.learning_rate": 0.01, "views.size": 32},
+}
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    """Synthetic faces: 128 train, 64 val and 64 test."""
+    return write_synthetic_faces(tmp_path_factory.mktemp("faces"), frames=8)
+
+
+@pytest.fixture(scope="session")
+def trained(manifest, tmp_path_factory):
+    """Three narrow members, scored on val and test, and a fusion. Read it only; `workspace` is a copy to change."""
+    workspace = pad.Workspace(tmp_path_factory.mktemp("trained"))
+    pad.prepare(workspace, manifest)
+    for name, changes in NARROW.items():
+        changes = changes | {"views.grid": 2, "schedule.validations": 2, "schedule.precision": "fp32"}
+        pad.train_member(workspace, name, options=pad.TrainOptions(changes=changes, device="cpu"))
+    pad.score(workspace, device="cpu")
+    pad.fuse(workspace, "mean")
+    return workspace
+
+
+@pytest.fixture
+def workspace(trained, tmp_path):
+    return pad.Workspace(shutil.copytree(trained.root, tmp_path / "workspace"))
+
+
+@pytest.fixture
+def prepared(manifest, tmp_path):
+    workspace = pad.Workspace(tmp_path / "prepared")
+    pad.prepare(workspace, manifest)
+    return workspace
+
+
+@pytest.fixture
+def real_data():
+    if not os.environ.get("PAD_ENSEMBLE_DATA"):
+        pytest.skip("PAD_ENSEMBLE_DATA does not name the folder of real data")
+    return Path(os.environ["PAD_ENSEMBLE_DATA"])
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `pad-ensemble` in this process: cli("status", "--workspace", folder) has .code, .out, .err and .json."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Ran(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def _log_to_pytest():
+    """The command takes over our logger. Each test starts with it handed back, so that `caplog` sees it."""
+    from pad_ensemble.progress import log
+
+    log.handlers, log.propagate = [], True
+    log.setLevel("INFO")
