@@ -42,7 +42,7 @@ def column_key(name: str) -> str:
 
 def find_header(file: Path, keys: Collection[str]) -> Header | None:
     """The first line that names one of the columns in `keys`. Lines above it are titles."""
-    with _problems_named(file), _opened(file) as stream:
+    with _problems_named(file), opened(file) as stream:
         lines = stream.read(HEADER_WITHIN_BYTES).splitlines()[:HEADER_WITHIN_LINES]
         for number, line in enumerate(lines):
             separator = max(",;\t|", key=line.count)
@@ -73,10 +73,13 @@ def read_table(file: Path, keys: Collection[str], text: Collection[str] | None =
     return table[[name for name in names if name]]
 
 
-def read_list(file: Path, separator: str = WHITESPACE) -> pd.DataFrame:
+def read_list(file: Path, separator: str | None = None) -> pd.DataFrame:
     """A list with no header, as text columns 0, 1, ... `WHOLE_LINE` gives one column."""
-    with _problems_named(file), _opened(file) as stream:
-        blank_lines = next((number for number, line in enumerate(stream) if line.strip()), 0)
+    with _problems_named(file), opened(file) as stream:
+        blank_lines, first = next(((number, line) for number, line in enumerate(stream) if line.strip()), (0, ""))
+    separator = separator or next(
+        (mark for mark in ";\t" if mark in first), "," if len(first.split()) == 1 else WHITESPACE
+    )
     return _read(file, blank_lines, sep=separator, dtype=str)
 
 
@@ -105,7 +108,7 @@ def require_unique(ids: pd.Series, origin: object) -> None:
 
 
 def _read(file: Path, skipped_lines: int, **options: Any) -> pd.DataFrame:
-    with _problems_named(file), _opened(file) as stream, warnings.catch_warnings():
+    with _problems_named(file), opened(file) as stream, warnings.catch_warnings():
         _require_size_within_limit(file)
         warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long rows short and go on.
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `numbers` names the cell instead.
@@ -135,13 +138,15 @@ def _read(file: Path, skipped_lines: int, **options: Any) -> pd.DataFrame:
     return table[~blank] if blank.any() else table
 
 
-def _opened(file: Path) -> Any:
-    opener = gzip.open if file.suffix.lower() == ".gz" else open
-    return opener(file, "rt", encoding="utf-8-sig")
+def opened(file: Path, mode: str = "rt") -> Any:
+    """A text stream, through gzip if the name says so."""
+    text: dict[str, Any] = {"encoding": "utf-8-sig"} if mode == "rt" else {"encoding": "utf-8", "newline": ""}
+    # Digits hardly shrink further at the slower levels.
+    return gzip.open(file, mode, compresslevel=1, **text) if file.suffix.lower() == ".gz" else file.open(mode, **text)
 
 
 def _require_size_within_limit(file: Path) -> None:
-    with _opened(file) as stream:
+    with opened(file) as stream:
         stream.buffer.seek(MAX_TABLE_BYTES)
         if stream.buffer.read(1):
             raise PadError(f"{file} holds more than {MAX_TABLE_BYTES >> 30} GiB of text, the limit for a table.")

@@ -1,0 +1,38 @@
+"""Leaderboard files. One module per kind of file, each with `to_text(rows, form)` and `to_rows(text, form)`.
+
+A row is a list of text cells and one float, in the order of the format's columns.
+"""
+
+import zipfile
+from pathlib import Path
+
+from pad_ensemble.errors import PadError
+from pad_ensemble.plugins import load_plugin
+from pad_ensemble.submissions._format import Format, Row
+
+__all__ = ["Format", "Row", "write_checked"]
+
+
+def write_checked(file: Path, rows: list[Row], form: Format) -> None:
+    """Write the rows, then read the file back: every cell and every bit of every score must be there, in order."""
+    writer = load_plugin(__name__, "writer", form.writer)
+    _store(file, writer.to_text(rows, form).encode(), form.zip_entry)
+    if writer.to_rows(_load(file, form.zip_entry).decode(), form) != rows:
+        raise PadError("The submission did not read back as it was written, so it was not kept. Check its format.")
+
+
+def _store(file: Path, content: bytes, zip_entry: str | None) -> None:
+    if zip_entry is None:
+        file.write_bytes(content)
+        return
+    entry = zipfile.ZipInfo(zip_entry)  # Its date is fixed, so the same scores give the same file.
+    entry.external_attr = 0o644 << 16
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+
+
+def _load(file: Path, zip_entry: str | None) -> bytes:
+    if zip_entry is None:
+        return file.read_bytes()
+    with zipfile.ZipFile(file) as archive:
+        return archive.read(zip_entry)

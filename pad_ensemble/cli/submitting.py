@@ -1,0 +1,45 @@
+"""`submit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import pad_ensemble as pad
+from pad_ensemble.cli import options as o
+from pad_ensemble.cli.printing import show
+
+if TYPE_CHECKING:
+    from pad_ensemble.pipelines.submit import Submission
+
+UnreadableScore = Annotated[
+    float | None, Option(min=0, max=1, metavar="P", help="The chance of attack for an image that cannot be read.")
+]
+
+
+def submit(
+    out: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
+    format_: Annotated[str, Option("--format", help="A built-in format (see list) or a TOML description.")] = "csv",
+    split: Annotated[
+        str | None, Option(metavar="A,B", help="Splits to join, in order. By default, the only test split.")
+    ] = None,
+    list_file: Annotated[
+        Path | None, Option("--list", metavar="FILE", help="The organisers' list, for order and echoed columns.")
+    ] = None,
+    fusion: Annotated[str | None, Option(metavar="NAME", help="By default, the current one.")] = None,
+    unreadable_score: UnreadableScore = None,
+    device: o.Device = None,
+    trust_code: o.TrustCode = False,
+    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    as_json: o.Json = False,
+) -> None:
+    """Write the current fusion's scores for a leaderboard."""
+    options = pad.SubmitOptions(format_, o.comma_separated(split), list_file, fusion, unreadable_score, device)
+    show(pad.submit(pad.Workspace(workspace, trust_code), out, options), as_json, _submission_lines)
+
+
+def _submission_lines(done: "Submission") -> list[str]:
+    return [
+        f"Wrote {done.rows:,} scores to {done.file}",
+        f"Fusion {done.fusion} on {', '.join(done.splits)}; higher means {done.higher}.",
+    ]

@@ -1,0 +1,37 @@
+"""Ids: the names they go by in a header, and joining by them."""
+
+import pandas as pd
+
+from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.metrics import Codes
+
+PATH_NAMES = ("path", "image", "image_path", "file", "filename", "file_name", "filepath", "file_path", "rgb")
+ID_NAMES = ("id", "image_id", "sample_id", *PATH_NAMES)
+
+
+def forward_slashes(paths: pd.Series) -> pd.Series:
+    return paths.str.replace("\\", "/", regex=False)
+
+
+def other_modality(colour_paths: pd.Series, plane: str) -> pd.Series:
+    """CASIA-SURF names a sample's depth and IR images after its colour image: the last `color` gives way."""
+    return colour_paths.str.replace(r"color(?!.*color)", plane, regex=True)
+
+
+def places(wanted: pd.Series, among: pd.Series) -> Codes:
+    """Where each wanted id stands among the others, which are unique; -1 where it does not. Either slash will do."""
+    found: Codes = pd.Index(among).get_indexer(wanted)
+    if (found < 0).any() and (either_slash := pd.Index(forward_slashes(among))).is_unique:
+        return either_slash.get_indexer(forward_slashes(wanted))
+    return found
+
+
+def places_of_all(wanted: pd.Series, among: pd.Series, wanted_origin: object, origin: object) -> Codes:
+    """`places`, once it is sure that none is missing."""
+    found = places(wanted, among)
+    if len(missing := wanted[found < 0]):
+        raise PadError(
+            f"{origin} lacks {len(missing):,} of the {len(wanted):,} ids of {wanted_origin}: {first_few(missing)}. "
+            f"Its own read like '{among.iloc[0]}'. Check --split, and that both list the same samples."
+        )
+    return found

@@ -1,0 +1,156 @@
+"""The last stage: a fusion's scores, in the file that a leaderboard takes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pad_ensemble.datasets.direction import complement
+from pad_ensemble.datasets.ids import places_of_all
+from pad_ensemble.datasets.manifest import column
+from pad_ensemble.datasets.tables import require_unique
+from pad_ensemble.datasets.words import split_name
+from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.metrics import Codes, Floats, Metric, pool_by_video
+from pad_ensemble.pipelines.fuse import fused_scores
+from pad_ensemble.pipelines.splits import chosen_test_split
+from pad_ensemble.pipelines.unreadable import with_stand_in
+from pad_ensemble.progress import log
+from pad_ensemble.recipes.files import find_recipe, read_recipe
+from pad_ensemble.submissions import Format, Row, write_checked
+from pad_ensemble.submissions._cells import cells
+from pad_ensemble.submissions._listing import read_listing
+from pad_ensemble.workspace import Workspace
+from pad_ensemble.workspace.files import replacing
+from pad_ensemble.workspace.records import FusionRecord, Split
+
+
+@dataclass(frozen=True)
+class SubmitOptions:
+    # A built-in format or a TOML description.
+    format: str | Path = "csv"
+    # Joined in this order. By default, the only test split.
+    splits: Sequence[str] = ()
+    # The organisers' list, which then sets the rows, their order and the columns echoed.
+    list_file: str | Path | None = None
+    # By default, the current one.
+    fusion: str | None = None
+    # The chance of attack for an image that cannot be read. Without it, such an image is refused.
+    unreadable_score: float | None = None
+    device: str | None = None
+
+
+@dataclass(frozen=True)
+class Submission:
+    file: Path
+    rows: int
+    format: str
+    fusion: str
+    splits: list[str]
+    # What a high score in the file means: "attack" or "live".
+    higher: str
+    notes: list[str] = field(default_factory=list)
+
+
+def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None = None) -> Submission:
+    """Score what is missing, and write one finite score per listed sample. On an error `out` stays as it was."""
+    options, out = options or SubmitOptions(), Path(out)
+    form, fusion = load_format(options.format), workspace.fusion(options.fusion)
+    _check_name(out, form, options)
+    splits = _chosen_splits(workspace, options.splits)
+    samples = pd.concat([workspace.splits.samples(split).assign(split=split.name) for split in splits])
+    samples = samples.fillna("").reset_index(drop=True)
+
+    # The rows are settled first, so that a wrong list is refused before the long wait for scores.
+    entries, entry_of_sample = _entries(samples, form)
+    order, echoed = _listed(entries, form, options.list_file)
+    listed = entries.iloc[order]
+    columns = {name: echoed[name] if name in echoed else cells(name, listed) for name in set(form.columns) - {"score"}}
+
+    fused = np.concatenate([fused_scores(workspace, fusion, split, options.device) for split in splits])
+    needed = np.isin(entry_of_sample, order)
+    fused[needed] = with_stand_in(fused[needed], samples["id"][needed], options.unreadable_score)
+    columns["score"] = pd.Series(_directed(pool_by_video(fused, entry_of_sample)[order], form))
+
+    if _is_first_process():
+        rows: list[Row] = [list(row) for row in zip(*(columns[name].tolist() for name in form.columns), strict=True)]
+        with replacing(out) as draft:
+            write_checked(draft, rows, form)
+    notes = [note for note in (_other_metric(fusion, form), form.note) if note]
+    if left_out := len(entries) - len(order):
+        notes.append(f"{left_out:,} {form.per}s are not in {options.list_file}, and so are left out.")
+    for note in notes:
+        log.warning(note)
+    names = [split.name for split in splits]
+    return Submission(out, len(order), str(options.format), fusion.name, names, form.higher, notes)
+
+
+def load_format(name_or_file: str | Path) -> Format:
+    return Format.checked(read_recipe(find_recipe("submissions", name_or_file)), f"Format {name_or_file}")
+
+
+def _check_name(out: Path, form: Format, options: SubmitOptions) -> None:
+    if out.suffix.lower() == ".gz" or (out.suffix.lower() == ".zip" and not form.zip_entry):
+        raise PadError(f"Format {options.format} is no {out.suffix} file. Give --out another ending, or set --format.")
+    if options.list_file and out.resolve() == Path(options.list_file).resolve():
+        raise PadError(f"{out} is the organisers' list, which would be lost. Give --out another name.")
+
+
+def _chosen_splits(workspace: Workspace, names: Sequence[str]) -> list[Split]:
+    splits = [workspace.splits[name] for name in dict.fromkeys(map(split_name, names))]
+    for split in splits:
+        if split.skipped:
+            raise PadError(
+                f"{split.skipped:,} unreadable images were left out of {split.name}, so its rows would be incomplete. "
+                "Mend them, or add its list as a test split (prepare LIST --split NAME) and use --unreadable-score."
+            )
+    return splits or [chosen_test_split(workspace, None)]
+
+
+def _entries(samples: pd.DataFrame, form: Format) -> tuple[pd.DataFrame, Codes]:
+    """One entry for each row that the file can have, and the entry that each sample counts towards."""
+    if form.per == "sample":
+        return samples, np.arange(len(samples))
+    if len(stray := samples["id"][column(samples, "video") == ""]):
+        raise PadError(f"This format has a row per video, and {first_few(stray)} have none. Add a column 'video'.")
+    first_frames = samples.drop_duplicates(["split", "video"])
+    codes = samples.groupby(["split", "video"], sort=False).ngroup().to_numpy()
+    return first_frames.assign(id=first_frames["video"]), codes
+
+
+def _listed(entries: pd.DataFrame, form: Format, list_file: str | Path | None) -> tuple[Codes, pd.DataFrame]:
+    """The entries to write, in order, and the columns that the list supplies for them."""
+    if list_file is None:
+        return np.arange(len(entries)), pd.DataFrame()
+    origin = f"--split {','.join(entries['split'].unique())}"
+    require_unique(entries["id"], origin)
+    listing = read_listing(Path(list_file), form, entries["id"])
+    order = places_of_all(listing["id"], entries["id"], list_file, origin)
+    require_unique(entries["id"].iloc[order], list_file)
+    return order, listing
+
+
+def _directed(p_attack: Floats, form: Format) -> Floats:
+    if not np.isfinite(p_attack).all():
+        raise PadError("The fusion gave scores that are not finite. Run fuse again.")
+    return p_attack if form.higher == "attack" else complement(p_attack)
+
+
+def _other_metric(fusion: FusionRecord, form: Format) -> str | None:
+    def words(metric: Metric) -> str:
+        return f"{metric} with {metric.positive} positive" if metric.name == "tpr" else str(metric)
+
+    wanted = form.ranked_by()
+    if wanted is None or words(wanted) == words(fusion.metric):
+        return None
+    return (
+        f"Fusion {fusion.name} was fitted for {words(fusion.metric)}, but this format is judged by {words(wanted)}. "
+        f"To fit for that: fuse --metric {form.metric} --positive {form.positive}"
+    )
+
+
+def _is_first_process() -> bool:
+    return not os.environ.get("TORCHELASTIC_RUN_ID") or os.environ.get("RANK") == "0"

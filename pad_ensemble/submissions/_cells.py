@@ -1,0 +1,43 @@
+"""The cells that stand beside the score in a submission."""
+
+import numpy as np
+import pandas as pd
+
+from pad_ensemble.datasets.ids import forward_slashes, other_modality
+from pad_ensemble.datasets.manifest import LABEL_COLUMNS, attack_flags, column, has
+from pad_ensemble.errors import PadError, first_few
+
+
+def cells(name: str, samples: pd.DataFrame) -> pd.Series:
+    """One column of the file, from what the split knows."""
+    if name in ("depth", "ir"):
+        return _as_listed(name, samples)
+    if name in ("label", "is_live", "attack_type"):
+        return _from_labels(name, samples)
+    if name in ("id", "frame", *LABEL_COLUMNS):
+        return column(samples, name)
+    raise PadError(f"The format has a column '{name}', which no split holds. Give a list that has it with --list.")
+
+
+def _from_labels(name: str, samples: pd.DataFrame) -> pd.Series:
+    if len(unlabelled := samples["id"][column(samples, "label") == ""]):
+        raise PadError(f"This format needs labels, and these have none: {first_few(unlabelled)}. Use --format csv.")
+    is_attack = attack_flags(samples)
+    if name == "is_live":
+        return pd.Series(np.where(is_attack, "False", "True"), dtype=str)
+    # Scorers take an empty attack type for a live sample.
+    return column(samples, name).replace("", "attack").where(is_attack, "") if name != "label" else samples["label"]
+
+
+def _as_listed(plane: str, samples: pd.DataFrame) -> pd.Series:
+    """The path of a depth or IR image, starting from the same folder as the id does."""
+    if not has(samples, plane):
+        paths = other_modality(samples["id"], plane)
+        if (paths != samples["id"]).all():
+            return paths
+    else:
+        triples = zip(forward_slashes(samples["id"]), samples["path"], samples[plane], strict=True)
+        paths = pd.Series([other.removeprefix(path.removesuffix(id_)) for id_, path, other in triples], dtype=str)
+        if (paths.to_numpy() != samples[plane].to_numpy()).all():
+            return paths
+    raise PadError(f"This format repeats each sample's {plane} path. Give the organisers' list with --list.")

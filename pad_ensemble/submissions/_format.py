@@ -1,0 +1,46 @@
+"""The description of a leaderboard's file, as `submissions/*.toml` gives it."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from pad_ensemble.errors import PadError
+from pad_ensemble.metrics import Metric, Positive
+from pad_ensemble.plugins import load_plugin
+from pad_ensemble.settings import Settings
+
+Row = list[str | float]
+
+
+class Format(Settings):
+    description: str = ""
+    writer: str = "table"
+    # `id`, `score`, `is_live`, or any column of the split or of the organisers' list.
+    columns: tuple[str, ...]
+    # What the file calls each column. Without it there is no header line.
+    header: tuple[str, ...] | None = None
+    separator: str = Field(default=",", pattern=r"^[,;|\t ]$")
+    # The name of the file within a zip, where the leaderboard wants one.
+    zip_entry: str | None = Field(default=None, pattern=r"^[^/\\]+$")
+    per: Literal["sample", "video"] = "sample"
+    higher: Literal["attack", "live"]
+    metric: str | None = None
+    positive: Positive = "attack"
+    # Shown whenever the file is written.
+    note: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.columns.count("score") != 1:
+            raise ValueError("columns must name 'score' exactly once.")
+        if self.header is not None and len(self.header) != len(self.columns):
+            raise ValueError("header needs one name for each of the columns.")
+        try:
+            load_plugin(__package__, "writer", self.writer)
+            self.ranked_by()
+        except PadError as error:
+            raise ValueError(error) from None
+        return self
+
+    def ranked_by(self) -> Metric | None:
+        return Metric.parse(self.metric, self.positive) if self.metric else None
