@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from pad_ensemble.cli import data, fusing, inspecting, running, training
+from pad_ensemble.cli import data, exchanging, fusing, inspecting, running, submitting, training
 from pad_ensemble.errors import PadError
 from pad_ensemble.progress import log, show_progress
 
@@ -25,6 +25,9 @@ for command in (
     training.score,
     fusing.fuse,
     fusing.evaluate,
+    submitting.submit,
+    exchanging.import_scores,
+    exchanging.export_scores,
     inspecting.status,
 ):
     app.command()(command)
