@@ -113,7 +113,9 @@ def report_command_speed(val: ValScores) -> None:
     with tempfile.TemporaryDirectory() as folder:
 
         def run(*arguments: str) -> None:
-            subprocess.run([program, *arguments, "--workspace", "work"], cwd=folder, check=True, capture_output=True)
+            done = subprocess.run([program, *arguments, "--workspace", "work"], cwd=folder, capture_output=True)
+            if done.returncode:
+                sys.exit(f"pad-ensemble {arguments[0]} failed:\n{done.stderr.decode()}")
 
         table = pd.DataFrame(val.scores, columns=val.members)
         table.insert(0, "label", np.where(val.is_attack, "attack", "live"))
