@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pad_ensemble.datasets.ids import ID_NAMES, PATH_NAMES, forward_slashes
 from pad_ensemble.datasets.tables import numbers, read_table, require_unique
 from pad_ensemble.errors import PadError, first_few
 
@@ -17,8 +18,10 @@ def box_cells(table: pd.DataFrame, file: Path) -> pd.Series | None:
     if names is None:
         return None
     if missing := [name for name in names if name not in table]:
-        raise PadError(f"{file}: a box needs the columns {', '.join(names)}, and {first_few(missing)} is missing.")
-    values = np.column_stack([numbers(table[name], file) for name in names])
+        raise PadError(f"{file}: a box has the columns {', '.join(names)}, and this lacks {first_few(missing)}.")
+    # As one column, so that the four must agree on their decimal mark.
+    stacked = pd.concat([table[name] for name in names]).rename(",".join(names))
+    values = numbers(stacked, file).reshape(len(names), -1).T
     if names == CORNER_COLUMNS:
         values[:, 2:] -= values[:, :2]
     given = np.isfinite(values).all(axis=1)
@@ -35,9 +38,10 @@ def box_cells(table: pd.DataFrame, file: Path) -> pd.Series | None:
 
 def read_boxes(file: Path) -> dict[str, str]:
     """A table of `path` and box, keyed by the path with forward slashes."""
-    table = read_table(file, ["path"])
+    table = read_table(file, (*PATH_NAMES, *ID_NAMES))
     cells = box_cells(table, file)
     if cells is None:
         raise PadError(f"{file} has no boxes. It needs the columns path,x,y,w,h or path,x1,y1,x2,y2.")
-    require_unique(table["path"], file)
-    return dict(zip(table["path"].str.replace("\\", "/", regex=False), cells, strict=True))
+    paths = forward_slashes(table[next(name for name in ID_NAMES if name in table)])
+    require_unique(paths, file)
+    return dict(zip(paths, cells, strict=True))

@@ -19,10 +19,10 @@ def other_modality(colour_paths: pd.Series, plane: str) -> pd.Series:
 
 
 def places(wanted: pd.Series, among: pd.Series) -> Codes:
-    """Where each wanted id stands among the others, which are unique; -1 where it does not. Either slash will do."""
+    """Where each wanted id stands among the others, which are unique; -1 where it does not."""
     found: Codes = pd.Index(among).get_indexer(wanted)
-    if (found < 0).any() and (either_slash := pd.Index(forward_slashes(among))).is_unique:
-        return either_slash.get_indexer(forward_slashes(wanted))
+    if (found < 0).any() and (plain := pd.Index(_plainly_spelt(among))).is_unique:
+        return plain.get_indexer(_plainly_spelt(wanted))
     return found
 
 
@@ -35,3 +35,8 @@ def places_of_all(wanted: pd.Series, among: pd.Series, wanted_origin: object, or
             f"Its own read like '{among.iloc[0]}'. Check --split, and that both list the same samples."
         )
     return found
+
+
+def _plainly_spelt(ids: pd.Series) -> pd.Series:
+    """Windows turns slashes around, and macOS stores accents as characters of their own."""
+    return forward_slashes(ids).str.normalize("NFC")

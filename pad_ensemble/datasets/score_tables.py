@@ -13,7 +13,15 @@ from pydantic_core import to_json
 
 from pad_ensemble.datasets.ids import ID_NAMES
 from pad_ensemble.datasets.manifest import has
-from pad_ensemble.datasets.tables import column_key, find_header, numbers, read_list, read_table, require_unique
+from pad_ensemble.datasets.tables import (
+    column_key,
+    find_header,
+    is_number,
+    numbers,
+    read_list,
+    read_table,
+    require_unique,
+)
 from pad_ensemble.datasets.words import SPLIT_WORDS, label_words, split_name
 from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.metrics import Floats
@@ -38,6 +46,8 @@ class ScoreTable:
     samples: pd.DataFrame
     # The other columns, by their names in the file.
     members: pd.DataFrame
+    # Columns of text, such as remarks.
+    unused: list[str]
 
     def scores(self, name: str) -> Floats:
         values = numbers(self.members[name], self.file)
@@ -55,9 +65,10 @@ def read_scores(file: Path, live_label: int | None = None) -> ScoreTable:
     members = [name for name in table if name not in NOT_MEMBERS]
     if "is_bonafide" in table:  # bob.pad adds whatever else it knows of a sample as further columns.
         members = [name for name in members if column_key(name) == "score"]
-    if not members:
+    unused = [name for name in members if _is_text(table[name])]
+    if not (members := [name for name in members if name not in unused]):
         raise PadError(f"{file} has no column of scores. It should read id,label,subject and then one per member.")
-    return ScoreTable(file, _samples(table, file, live_label), table[members])
+    return ScoreTable(file, _samples(table, file, live_label), table[members], unused)
 
 
 def read_labels(file: Path, split: str, live_label: int | None = None) -> pd.DataFrame:
@@ -92,6 +103,10 @@ def table_text(samples: pd.DataFrame, members: list[str], scores: Floats) -> Ite
         yield "\n".join(map(",".join, zip(*(cells[rows] for cells in facts), digits, strict=True))) + "\n"
 
 
+def _is_text(cells: pd.Series) -> bool:
+    return cells.dtype.kind not in "fiu" and not any(is_number(cell.replace(",", ".")) for cell in cells.tolist())
+
+
 def _quoted(cells: pd.Series) -> list[str]:
     needs_quotes = re.compile('[",\r\n]').search
     return ['"' + cell.replace('"', '""') + '"' if needs_quotes(cell) else cell for cell in cells.tolist()]
@@ -100,8 +115,7 @@ def _quoted(cells: pd.Series) -> list[str]:
 def _list_ending_in(last: str, file: Path) -> pd.DataFrame:
     """Lines of `id VALUE`, or CASIA-SURF's `colour depth ir VALUE`."""
     table = read_list(file)
-    between = table.iloc[0, 1:-1]
-    if table.shape[1] < 2 or not between.str.contains(r"\.[A-Za-z]+$").all():
+    if table.shape[1] < 2 or not all(re.search(r"\.[A-Za-z]+$", cell) for cell in table.iloc[0, 1:-1]):
         raise PadError(
             f"{file} has no header with an 'id' column, and line {table.index[0]} is not an id and its {last}. "
             f"Start the file with a header such as id,{last}."

@@ -5,12 +5,15 @@ Cells are stripped, blank rows are dropped, and the index of a table is the line
 
 import csv
 import gzip
+import json
+import re
 import warnings
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +24,16 @@ from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.metrics import Floats
 
 MAX_TABLE_BYTES = 2 << 30
+MAX_ROWS = 20_000_000
 MAX_COLUMNS = 4096
+MAX_CELLS = 250_000_000
+MAX_LINE_BYTES = 1 << 20
+MAX_JSON_BYTES = 256 << 20
 HEADER_WITHIN_BYTES = 1 << 18
 HEADER_WITHIN_LINES = 30
 WHITESPACE = r"\s+"
 WHOLE_LINE = "\x1f"
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -42,9 +50,8 @@ def column_key(name: str) -> str:
 
 def find_header(file: Path, keys: Collection[str]) -> Header | None:
     """The first line that names one of the columns in `keys`. Lines above it are titles."""
-    with _problems_named(file), opened(file) as stream:
-        lines = stream.read(HEADER_WITHIN_BYTES).splitlines()[:HEADER_WITHIN_LINES]
-        for number, line in enumerate(lines):
+    with _problems_named(file):
+        for number, line in enumerate(_head(file)[:HEADER_WITHIN_LINES]):
             separator = max(",;\t|", key=line.count)
             names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
             if any(column_key(name) in keys for name in names):
@@ -61,8 +68,7 @@ def read_table(file: Path, keys: Collection[str], text: Collection[str] | None =
     header = find_header(file, keys)
     if header is None:
         raise PadError(f"{file} has no header row. Its first line should name the columns, '{next(iter(keys))}' too.")
-    if len(header.names) > MAX_COLUMNS:
-        raise PadError(f"{file} has {len(header.names):,} columns; the limit is {MAX_COLUMNS:,}.")
+    _require_within_limits(file, len(header.names))
     names = [column_key(name) if text is None or column_key(name) in text else name for name in header.names]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise PadError(f"{file} has more than one column named {first_few(repeated)}. Rename or remove one.")
@@ -73,31 +79,63 @@ def read_table(file: Path, keys: Collection[str], text: Collection[str] | None =
     return table[[name for name in names if name]]
 
 
+def first_line(file: Path) -> tuple[int, str]:
+    """The first line that is not blank, and the number of lines above it."""
+    return next(((above, line.strip()) for above, line in enumerate(_head(file)) if line.strip()), (0, ""))
+
+
 def read_list(file: Path, separator: str | None = None) -> pd.DataFrame:
     """A list with no header, as text columns 0, 1, ... `WHOLE_LINE` gives one column."""
+    blank_lines, line = first_line(file)
+    if separator is None:
+        separator = ";" if ";" in line else "," if len(line.replace(", ", ",").split()) == 1 else WHITESPACE
+        separator = "\t" if "\t" in line else separator
+    _require_within_limits(file, len(re.split(separator, line)))
+    table = _read(file, blank_lines, sep=separator, dtype=str)
+    # A separator at the end of each line makes no column.
+    return table.iloc[:, : max(place for place, cells in table.items() if (cells != "").any()) + 1]
+
+
+def read_json_object(file: Path) -> dict[str, Any]:
     with _problems_named(file), opened(file) as stream:
-        blank_lines, first = next(((number, line) for number, line in enumerate(stream) if line.strip()), (0, ""))
-    separator = separator or next(
-        (mark for mark in ";\t" if mark in first), "," if len(first.split()) == 1 else WHITESPACE
-    )
-    return _read(file, blank_lines, sep=separator, dtype=str)
+        if file.stat().st_size > MAX_JSON_BYTES:
+            raise PadError(f"{file} is larger than {MAX_JSON_BYTES >> 20} MiB, the limit for a JSON file.")
+        entries = json.load(stream)
+    if not entries or not isinstance(entries, dict):
+        raise PadError(f"{file} should hold one JSON object, with an entry for each image.")
+    return entries
 
 
 def numbers(column: pd.Series, file: Path) -> Floats:
     """A column as floats at full precision, with decimal points or decimal commas. Empty cells are NaN."""
     if column.dtype.kind in "fiu":
         return column.to_numpy(np.float64)
-    cells = column.astype(str)
+    cells = [cell.replace("\N{MINUS SIGN}", "-") for cell in column.tolist()]
     # Beside decimal points, a comma could only group thousands, so there it is not taken for a decimal mark.
-    if not cells.str.contains(".", regex=False).any():
-        cells = cells.str.replace(",", ".")
-    values = np.empty(len(cells))
-    for place, (line, cell) in enumerate(cells.items()):
-        try:
-            values[place] = float(cell or "nan")
-        except ValueError:
-            raise PadError(f"{file}, line {line}: '{column[line]}' in column {column.name} is not a number.") from None
-    return values
+    if not any("." in cell for cell in cells):
+        with_comma = [cell for cell in cells if "," in cell]
+        if with_comma and all(map(THOUSANDS.fullmatch, with_comma)):
+            raise PadError(
+                f"{file}, line {column.index[cells.index(with_comma[0])]}: the comma of '{with_comma[0]}' may mark "
+                "decimals or thousands. Save numbers with decimal points and no grouping."
+            )
+        cells = [cell.replace(",", ".") for cell in cells]
+    try:
+        return np.array([float(cell or "nan") for cell in cells])
+    except ValueError:
+        place = next(place for place, cell in enumerate(cells) if cell and not is_number(cell))
+        raise PadError(
+            f"{file}, line {column.index[place]}: '{column.iloc[place]}' in column {column.name} is not a number "
+            "like -1234.5. Mend it, and keep to one decimal mark."
+        ) from None
+
+
+def is_number(cell: str) -> bool:
+    try:
+        float(cell)
+    except ValueError:
+        return False
+    return True
 
 
 def require_unique(ids: pd.Series, origin: object) -> None:
@@ -107,9 +145,15 @@ def require_unique(ids: pd.Series, origin: object) -> None:
         raise PadError(f"{origin} lists these more than once: {first_few(ids[ids.duplicated()].unique())}.")
 
 
+def _head(file: Path) -> list[str]:
+    if file.exists() and not file.is_file():  # A table is read more than once, which would lose rows of a pipe.
+        raise PadError(f"{file} is a folder or a pipe. Give a file.")
+    with _problems_named(file), opened(file) as stream:
+        return stream.read(HEADER_WITHIN_BYTES).split("\n")
+
+
 def _read(file: Path, skipped_lines: int, **options: Any) -> pd.DataFrame:
-    with _problems_named(file), opened(file) as stream, warnings.catch_warnings():
-        _require_size_within_limit(file)
+    with _problems_named(file, skipped_lines), opened(file) as stream, warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long rows short and go on.
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `numbers` names the cell instead.
         for _ in range(skipped_lines):
@@ -145,27 +189,42 @@ def opened(file: Path, mode: str = "rt") -> Any:
     return gzip.open(file, mode, compresslevel=1, **text) if file.suffix.lower() == ".gz" else file.open(mode, **text)
 
 
-def _require_size_within_limit(file: Path) -> None:
-    with opened(file) as stream:
-        stream.buffer.seek(MAX_TABLE_BYTES)
-        if stream.buffer.read(1):
-            raise PadError(f"{file} holds more than {MAX_TABLE_BYTES >> 30} GiB of text, the limit for a table.")
+def _require_within_limits(file: Path, columns: int) -> None:
+    """One quick pass in constant memory, since a small .gz can hold more than the machine does."""
+    if columns > MAX_COLUMNS:
+        raise PadError(f"{file} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    size = lines = 0
+    with _problems_named(file), opened(file) as stream:
+        for block in iter(partial(stream.buffer.read, MAX_LINE_BYTES), b""):
+            line_ends = block.count(b"\n") or block.count(b"\r")
+            size, lines = size + len(block), lines + line_ends
+            passed = {
+                f"{MAX_TABLE_BYTES >> 30} GiB of text": max(size, file.stat().st_size) > MAX_TABLE_BYTES,
+                f"{MAX_LINE_BYTES >> 20} MiB in a line": len(block) == MAX_LINE_BYTES and not line_ends,
+                f"{MAX_ROWS:,} lines": lines > MAX_ROWS,
+                f"{MAX_CELLS:,} cells": lines * columns > MAX_CELLS,
+            }
+            if limit := next(filter(passed.get, passed), None):
+                raise PadError(f"{file} has more than {limit}, the limit for a table. Check the file, or divide it.")
 
 
 @contextmanager
-def _problems_named(file: Path) -> Iterator[None]:
+def _problems_named(file: Path, skipped_lines: int = 0) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
         raise PadError(f"There is no file at {file}.") from None
     except UnicodeDecodeError:
         raise PadError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise PadError(f"{file} is not valid JSON ({error}). If it was cut short, fetch it again.") from None
     except pd.errors.EmptyDataError:
         raise PadError(f"{file} has no rows.") from None
     except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
+        line = re.search(r"in line (\d+)", str(error))
         raise PadError(
-            f"{file} has a row with too many cells or an unclosed quote. Put quotes around any cell that holds the "
-            f"separator, such as a decimal comma. ({str(error).strip()})"
+            f"{file}{f', line {int(line[1]) + skipped_lines},' if line else ''} has a row with too many cells or an "
+            "unclosed quote. Put quotes around any cell that holds the separator, such as a decimal comma."
         ) from None
     except (OSError, EOFError, zlib.error) as error:
         raise PadError(f"{file} cannot be read: {error}") from None

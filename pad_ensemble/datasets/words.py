@@ -7,8 +7,8 @@ import pandas as pd
 from pad_ensemble.errors import PadError, first_few
 
 LABEL_WORDS = {
-    **dict.fromkeys(["live", "real", "genuine", "bonafide", "bona fide", "bona-fide", "bona_fide"], "live"),
-    **dict.fromkeys(["attack", "spoof", "fake"], "attack"),
+    **dict.fromkeys(["live", "living", "real", "genuine", "bonafide", "bona fide", "bona-fide", "bona_fide"], "live"),
+    **dict.fromkeys(["attack", "attacks", "spoof", "spoofs", "fake", "fakes"], "attack"),
 }
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -18,6 +18,7 @@ SPLIT_WORDS = {
 
 
 def split_name(word: str) -> str:
+    """`Validation` and `dev` are both `val`. Any other name only loses its capitals."""
     return SPLIT_WORDS.get(word.casefold(), word.casefold())
 
 

@@ -1,7 +1,7 @@
 """Scores from other people and for them. Neither images nor torch are needed."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -98,13 +98,13 @@ def import_scores(
         raise unknown("direction", options.higher, ["attack", "live"])
     paths = [files] if isinstance(files, str | Path) else files
     tables = [read_scores(Path(path), options.live_label) for path in paths]
-    sources, before = _sources(tables, split, options), dataset.splits.get(split)
+    sources, before = _sources(tables, split, options, workspace.members.all()), dataset.splits.get(split)
 
     known = workspace.splits.samples(before) if before else tables[0].samples[["id"]].reset_index(drop=True)
     origin = f"the {split} split" if before else tables[0].file
     rows = {table.file: _same_samples(known["id"], origin, table) for table in tables}
     samples = _with_facts(known, tables, rows, split, options)
-    notes = []
+    notes = [f"{each.file}: not used, being text: {first_few(each.unused)}." for each in tables if each.unused]
     if before and before.planes:
         if not column(samples, "label").equals(column(known, "label")):
             notes.append(f"The labels were not taken, since those of {split} come from prepare.")
@@ -154,7 +154,9 @@ def export_scores(
     return Exported(out, chosen.name, len(samples), scales, notes)
 
 
-def _sources(tables: Sequence[ScoreTable], split: str, options: ImportOptions) -> dict[str, Source]:
+def _sources(
+    tables: Sequence[ScoreTable], split: str, options: ImportOptions, at_hand: Collection[str]
+) -> dict[str, Source]:
     """A member goes by the name of its column, or of its file where that of the only column does not tell it apart."""
     sources = [Source(table, name) for table in tables for name in table.members]
     if not sources:
@@ -172,7 +174,8 @@ def _sources(tables: Sequence[ScoreTable], split: str, options: ImportOptions) -
         sources, names = [sources[names.index(name)] for name in options.members], list(options.members)
     if options.names and len(options.names) != len(names):
         raise PadError(f"--as needs {len(names)} names, with commas between: one for each of {first_few(names)}.")
-    names = list(options.names) or names
+    spellings = {name.casefold(): name for name in at_hand}
+    names = [name if name in at_hand else spellings.get(name.casefold(), name) for name in options.names or names]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise PadError(f"More than one member would be named {first_few(repeated)}. Name each with --as A,B.")
     return dict(zip(names, sources, strict=True))

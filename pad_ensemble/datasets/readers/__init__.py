@@ -5,6 +5,7 @@ from pathlib import Path
 from pad_ensemble.datasets.manifest import Manifest, ReadOptions
 from pad_ensemble.errors import PadError
 from pad_ensemble.plugins import load_plugin, plugin_names
+from pad_ensemble.progress import log
 
 # These two take any file and any folder, so they are asked last.
 GENERIC = ("image-list", "folder-tree")
@@ -17,5 +18,7 @@ def read_source(source: Path, options: ReadOptions) -> tuple[str, Manifest]:
         if reader.recognises(source):
             if options.protocol and name in GENERIC:
                 raise PadError(f"{source} is not a known data set, so it has no protocols. Leave out --protocol.")
+            if options.live_label is not None and name not in GENERIC:
+                log.warning(f"{source} is {name}, whose labels have a fixed meaning, so --live-label is not used.")
             return name, reader.read(source, options)
     raise PadError(f"There is no file or folder at {source}.")

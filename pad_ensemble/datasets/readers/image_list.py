@@ -1,22 +1,20 @@
-"""A manifest table (`path,label,subject,split,...`), or a bare list with one image path on each line."""
+"""A manifest table (`path,label,subject,split,...`), or a bare list of image paths, with or without labels."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
 from pad_ensemble.datasets.boxes import CORNER_COLUMNS, EXTENT_COLUMNS, box_cells
+from pad_ensemble.datasets.ids import PATH_NAMES
 from pad_ensemble.datasets.images import IMAGE_SUFFIXES
 from pad_ensemble.datasets.manifest import COLUMNS, PLANE_COLUMNS, Manifest, ReadOptions, column, has, resolved_paths
 from pad_ensemble.datasets.tables import WHOLE_LINE, find_header, read_list, read_table
 from pad_ensemble.datasets.words import label_words, split_name
 from pad_ensemble.errors import PadError, first_few
 
-OTHER_NAMES = {
-    **dict.fromkeys(["image", "image_path", "file", "filename", "file_name", "filepath", "file_path", "rgb"], "path"),
-    "subject_id": "subject",
-    "spoof_type": "attack_type",
-}
-PATH_NAMES = ["path", *(name for name, ours in OTHER_NAMES.items() if ours == "path")]
+OTHER_NAMES = {**dict.fromkeys(PATH_NAMES, "path"), "subject_id": "subject", "spoof_type": "attack_type"}
+BARE_LINE = rf"(?i)^(?P<path>.+(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))}))(?:[\s,;]+(?P<label>\w*))?$"
 
 
 def recognises(source: Path) -> bool:
@@ -27,11 +25,12 @@ def read(source: Path, options: ReadOptions) -> Manifest:
     table = _table(source) if find_header(source, PATH_NAMES) else _bare_list(source)
     samples = table[[name for name in COLUMNS if name in table and name != "box"]].copy()
     if not has(samples, "id"):
-        samples["id"] = samples["path"] + ("#" + samples["frame"] if has(samples, "frame") else "")
+        samples["id"] = samples["path"] + ("#" + column(samples, "frame")).replace("#", "")
     _require_form(samples, "path", r".+", "a file name", source)
     _require_form(samples, "frame", r"\d*", "a frame number", source)
     _require_form(samples, "attributes", r"[01]*", "a string of 0s and 1s", source)
     for name in set(PLANE_COLUMNS.values()) & set(samples):
+        _require_form(samples, name, r"[^\x00]*", "a file name", source)
         samples[name] = resolved_paths(samples[name], options.root or source.parent)
     samples["label"] = label_words(column(samples, "label"), source, options.live_label)
     if has(samples, "split"):
@@ -54,17 +53,17 @@ def _table(file: Path) -> pd.DataFrame:
 
 def _bare_list(file: Path) -> pd.DataFrame:
     lines = read_list(file, WHOLE_LINE)[0]
-    names_an_image = lines.str.lower().str.endswith(tuple(IMAGE_SUFFIXES))
-    if not names_an_image.all():
-        line = lines.index[~names_an_image][0]
+    table = lines.str.extract(BARE_LINE)
+    if table["path"].isna().any():
+        line = table["path"].isna().idxmax()
         raise PadError(
             f"{file} has no header with a 'path' column, and line {line} ('{lines[line][:80]}') is not just the path "
-            "of an image. Start the file with a header such as path,label,subject,split."
+            "of an image and perhaps its label. Start the file with a header such as path,label,subject,split."
         )
-    return pd.DataFrame({"path": lines})
+    return table.fillna("")
 
 
 def _require_form(samples: pd.DataFrame, name: str, pattern: str, meaning: str, file: Path) -> None:
     if name in samples and not (good := samples[name].str.fullmatch(pattern)).all():
         line = samples.index[~good][0]
-        raise PadError(f"{file}, line {line}: column {name} should hold {meaning}, not '{samples[name][line]}'.")
+        raise PadError(f"{file}, line {line}: column {name} should hold {meaning}, not {samples[name][line]!r}.")
