@@ -10,6 +10,9 @@ import pad_ensemble as pad
 from pad_ensemble.cli import main
 from pad_ensemble.datasets.synthetic import write_synthetic_faces
 
+# The networks here are tiny. Threads gain them nothing, and on a busy machine they wait for each other for minutes.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 NARROW = {
     "light32": {"network.width": 0.5, "schedule.steps": 80, "schedule.batch_size": 32},
     "light48": {"network.width": 0.25, "schedule.steps": 60, "schedule.batch_size": 32},

@@ -1,4 +1,4 @@
-"""`train-member` and `score`."""
+"""`train-member`, `score` and `distill`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -53,10 +53,34 @@ def score(
     show(counts, as_json, lambda counts: [f"{name}: {count:,} scores cached" for name, count in counts.items()])
 
 
+def distill(
+    student: Annotated[str, Option(metavar="NAME", help="A built-in member, a TOML recipe or timm:NAME.")],
+    name: Annotated[str | None, Option("--as", metavar="NAME", help="By default, NAME-student.")] = None,
+    epochs: o.Epochs = None,
+    changes: o.Changes = None,
+    schedule: o.Schedule = None,
+    no_pretrained: o.NoPretrained = False,
+    force: Annotated[bool, Option("--force", help="Replace the student of this name.")] = False,
+    seed: o.Seed = 0,
+    device: o.Device = None,
+    trust_code: o.TrustCode = False,
+    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    as_json: o.Json = False,
+) -> None:
+    """Train one member on what the current fusion says of train."""
+    options = pad.TrainOptions(
+        epochs, parse_changes(changes or []), schedule, seed, device, not no_pretrained, force=force
+    )
+    show(pad.distill(pad.Workspace(workspace, trust_code), student, name, options), as_json, member_lines)
+
+
 def member_lines(member: "MemberRecord") -> list[str]:
+    from pad_ensemble.views.settings import Views
+
     training = member.training
     assert training is not None
+    views = Views(**training.recipe["views"]).count
     return [
         f"{member.name}: val AUC {training.val_auc:.4f} at step {training.best_step:,}; {training.parameters:,} "
-        f"parameters, {training.flops_per_view / 1e9:.3g} GFLOPs a view, {duration(training.seconds)}"
+        f"parameters, {training.flops_per_view / 1e9:.3g} GFLOPs a view and {views} views a score, {duration(training.seconds)}"
     ]

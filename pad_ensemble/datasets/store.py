@@ -29,7 +29,7 @@ PIXELS_FILE, INDEX_FILE = "pixels.bin", "index.safetensors"
 # Left free for weights and checkpoints.
 RESERVED_BYTES = 2 << 30
 SAMPLES_PER_TASK = 16
-VALUE_TYPES = {1: np.dtype(np.uint8), 2: np.dtype("<u2")}
+VALUE_TYPES: dict[int, np.dtype[np.generic]] = {1: np.dtype(np.uint8), 2: np.dtype("<u2")}
 
 
 class ImageFiles:

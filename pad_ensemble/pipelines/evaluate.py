@@ -12,7 +12,6 @@ from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.fusion import FusionRecipe, refit_without_each
 from pad_ensemble.metrics import Figures, Floats, Metric, bootstrap_intervals, eer_threshold, measure, pool_by_video
 from pad_ensemble.pipelines.fuse import chosen_metric, fitted_of, val_scores
-
 from pad_ensemble.pipelines.score import member_scores
 from pad_ensemble.pipelines.splits import chosen_test_split, labelled
 from pad_ensemble.workspace import Workspace, is_stale, why_fusion_is_stale

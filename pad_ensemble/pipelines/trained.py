@@ -1,5 +1,6 @@
 """Loading a trained member from a workspace, and checking that a split can give it what it needs."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,7 +64,9 @@ def require_planes(workspace: Workspace, member: str, views: Views, split: Split
             )
 
 
-def require_scorable(workspace: Workspace, member: str, views: Views, levels: dict[str, Levels], split: Split) -> None:
+def require_scorable(
+    workspace: Workspace, member: str, views: Views, levels: Mapping[str, Levels], split: Split
+) -> None:
     from pad_ensemble.training.levels import bit_depth
 
     require_planes(workspace, member, views, split)
@@ -75,5 +78,5 @@ def require_scorable(workspace: Workspace, member: str, views: Views, levels: di
     for plane in views.planes:
         if (bits := bit_depth(workspace.splits.store(split), plane, split.name)) != levels[plane].bits:
             raise PadError(
-                f"{member} trains on {levels[plane].bits}-bit {plane} images, and {split.name} has {bits}-bit ones."
+                f"{member} trains on {levels[plane].bits}-bit {plane}, and that of {split.name} is {bits}-bit."
             )

@@ -74,7 +74,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
     """Nested tables as one, with dotted keys."""
-    result = {}
+    result: dict[str, Any] = {}
     for key, value in values.items():
         inner = flattened(value) if isinstance(value, Mapping) else {"": value}
         result |= {f"{key}.{rest}" if rest else key: leaf for rest, leaf in inner.items()}

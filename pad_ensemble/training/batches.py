@@ -17,7 +17,7 @@ from pad_ensemble.training.labels import MAP_PLANES, Labels
 from pad_ensemble.views.augment import augmented
 from pad_ensemble.views.batch import Batch, Target
 from pad_ensemble.views.crops import training_view
-from pad_ensemble.views.settings import Levels, Augment, Views
+from pad_ensemble.views.settings import Augment, Levels, Views
 
 
 class BalancedSampler:

@@ -35,12 +35,13 @@ class Labels:
     def vectors(self, names: Collection[str], rows: Codes) -> dict[str, tuple[Floats, Flags]]:
         """The values of each target that is not a map, and which rows have it."""
         chance = self.chance_of_attack[rows]
-        targets = {"label": (np.column_stack([1 - chance, chance]), np.ones(len(rows), dtype=bool))}
+        targets: dict[str, tuple[Floats, Flags]] = {}
+        targets["label"] = (np.column_stack([1 - chance, chance]), np.ones(len(rows), dtype=bool))
         for name in self.classes.keys() & names:
             codes = self.classes[name][rows]
-            targets[name] = (1.0 * (codes[:, None] == np.arange(self.heads[name])), codes != UNKNOWN)
+            targets[name] = (np.eye(self.heads[name])[codes], codes != UNKNOWN)
         if "attributes" in names:
-            targets["attributes"] = (1.0 * self.attributes[rows], self.has_attributes[rows])
+            targets["attributes"] = (self.attributes[rows].astype(np.float64), self.has_attributes[rows])
         return targets
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pad_ensemble.errors import PadError, unknown
 from pad_ensemble.models.losses import LOSSES, Loss
-from pad_ensemble.models.member import Member
+from pad_ensemble.models.member import Member, output_named
 from pad_ensemble.models.options import with_options
 from pad_ensemble.recipes.member import MemberRecipe, Schedule
 from pad_ensemble.training.devices import autocast
@@ -57,7 +57,7 @@ def _build_losses(recipe: MemberRecipe, example: Mapping[str, Tensor]) -> dict[s
             continue
         if recipe.augment.mix and LOSSES[term.kind].needs_hard_labels:
             raise PadError(
-                f"losses.{name} needs hard labels, and augment.mix makes soft ones. Set augment.mix=[] or drop the loss."
+                f"losses.{name} needs hard labels, and augment.mix makes soft ones. Set augment.mix=[] or drop it."
             )
         losses[name] = with_options(LOSSES[term.kind], example, term.options, f"losses.{name}")
     return losses
@@ -72,6 +72,8 @@ def _example_outputs(member: Member, recipe: MemberRecipe) -> Mapping[str, Tenso
     size, channels = recipe.views.size, 3 * len(recipe.views.planes)
     try:
         with torch.no_grad():
-            return member.outputs(torch.zeros(1, channels, size, size))
+            outputs = member.outputs(torch.zeros(1, channels, size, size))
     except (RuntimeError, AssertionError, ValueError) as error:
         raise PadError(f"{recipe.network.name} cannot take {channels} channels at views.size={size}: {error}") from None
+    output_named(outputs, recipe.score.output)
+    return outputs

@@ -20,8 +20,8 @@ def measure_levels(store: PixelStore, planes: Iterable[str], split: str) -> dict
             levels[plane] = Levels(bits=8, white=255)
             continue
         rows = np.flatnonzero(store.holds(plane))
-        rows = rows[:: max(len(rows) // IMAGES_SAMPLED, 1)]
-        values = np.concatenate([store.faces(row, [plane])[plane].tight()[::2, ::2, 0].ravel() for row in rows])
+        sampled = rows[:: max(len(rows) // IMAGES_SAMPLED, 1)].tolist()
+        values = np.concatenate([store.faces(row, [plane])[plane].tight()[::2, ::2, 0].ravel() for row in sampled])
         readings = values[(values > 0) & (values < FAILED_READING)]
         levels[plane] = Levels(bits=16, white=float(np.percentile(readings, 99)) if len(readings) else 1)
     return levels

@@ -18,7 +18,8 @@ def scoring_views(views: Views, faces: Mapping[str, Face]) -> Pixels:
     if views.kind == "resize":
         crops = [canvas]
     elif views.anchor == "spread":
-        places = (np.linspace(0, 1, views.grid) if views.grid > 1 else np.array([0.5])).tolist()
+        # Even quantiles of where training patches lie. Reaching the very corners would score mostly background.
+        places = [(step + 0.5) / views.grid for step in range(views.grid)]
         canvas = _enlarged(canvas, views)
         crops = [_patch(canvas, views.size, down, across) for down in places for across in places]
     else:

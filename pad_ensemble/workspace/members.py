@@ -80,8 +80,9 @@ class Members:
     def save_scores(self, member: MemberRecord, split: Split, ids: Sequence[str], scores: Floats) -> None:
         from safetensors.numpy import save
 
-        tensors = {"scores": np.ascontiguousarray(scores), "ids": np.frombuffer(json.dumps(ids).encode(), np.uint8)}
-        write_bytes(self._scores_file(member, split), save(tensors, {"order": split.order}))
+        listed = np.frombuffer(json.dumps(ids).encode(), np.uint8)
+        content = save({"scores": np.ascontiguousarray(scores), "ids": listed}, {"order": split.order})
+        write_bytes(self._scores_file(member, split), content)
 
     def _scores_file(self, member: MemberRecord, split: Split) -> Path:
         made_from = (

@@ -1,4 +1,4 @@
-"""CDCN and CDCN++ (Yu et al., CVPR 2020), and CDC-DAN. Each predicts a liveness map at an eighth of the input's size."""
+"""CDCN and CDCN++ (Yu et al., CVPR 2020), and CDC-DAN. Each predicts a liveness map an eighth as wide as its input."""
 
 from collections.abc import Sequence
 from itertools import pairwise

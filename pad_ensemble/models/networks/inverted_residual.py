@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from pad_ensemble.models.attention import SqueezeExcite
-from pad_ensemble.models.layers import Heads, Normalise, conv, conv_bn_relu, normed
+from pad_ensemble.models.layers import CentralDifferenceConv, Heads, Normalise, conv, conv_bn_relu, normed
 from pad_ensemble.models.task import Task
 from pad_ensemble.settings import Settings
 
@@ -32,11 +32,20 @@ class Block(nn.Module):
 
 class LightNet(nn.Module):
     def __init__(
-        self, task: Task, *, stem: int, stem_stride: int, stages: list[Stage], head: int, squeeze: int = 8
+        self,
+        task: Task,
+        *,
+        stem: int,
+        stem_stride: int,
+        stages: list[Stage],
+        head: int,
+        squeeze: int = 8,
+        theta: float = 0,
     ) -> None:
         super().__init__()
         channels = task.scaled(stem)
-        layers: list[nn.Module] = [Normalise(task.channels), conv_bn_relu(task.channels, channels, 3, stem_stride)]
+        first = CentralDifferenceConv(task.channels, channels, stem_stride, theta)
+        layers: list[nn.Module] = [Normalise(task.channels), normed(first, nn.ReLU(inplace=True))]
         for stage in stages:
             for place, hidden in enumerate(stage.hidden):
                 layers.append(Block(channels, task.scaled(hidden), task.scaled(stage.channels), 1 if place else 2))

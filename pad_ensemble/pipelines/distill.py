@@ -1,0 +1,34 @@
+"""Distillation: one member taught by the current fusion, for contests that allow a single model."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pad_ensemble.datasets.manifest import attack_flags
+from pad_ensemble.fusion.logistic import fit_logistic
+from pad_ensemble.metrics import Floats, logit, probability
+from pad_ensemble.pipelines.fuse import fused_scores
+from pad_ensemble.pipelines.train import TrainOptions, plan_job, run_job
+from pad_ensemble.recipes.files import recipe_name
+from pad_ensemble.workspace import Workspace
+from pad_ensemble.workspace.records import MemberRecord
+
+# The teacher has seen train, and is sure of nearly all of it. Its logits are scaled to this mean size, so that what it
+# finds easy and what it finds hard still differ.
+MEAN_TEACHER_LOGIT = 3
+
+
+def distill(
+    workspace: Workspace, student: str | Path, name: str | None = None, options: TrainOptions | None = None
+) -> MemberRecord:
+    options = options or TrainOptions()
+    job = plan_job(workspace, student, name or f"{recipe_name(student)}-student", options)
+    return run_job(workspace, replace(job, teacher=teacher_chances(workspace, options.device)))
+
+
+def teacher_chances(workspace: Workspace, device: str | None = None) -> Floats:
+    """A soft label for each sample of train. Fused scores need not be chances, so they are centred on val first."""
+    fusion, splits = workspace.fusion(), workspace.splits
+    val, train = (logit(fused_scores(workspace, fusion, splits[name], device)) for name in ("val", "train"))
+    (slope,), offset = fit_logistic(val[:, None], attack_flags(splits.samples(splits["val"])))
+    logits = slope * train + offset
+    return probability(logits * min(1, MEAN_TEACHER_LOGIT / max(abs(logits).mean(), 1e-9)))

@@ -1,0 +1,163 @@
+import subprocess
+import sys
+
+import miniatures
+import pandas as pd
+import pytest
+
+import pad_ensemble as pad
+from pad_ensemble.pipelines import run as runner
+from pad_ensemble.recipes.files import built_in
+from pad_ensemble.recipes.pipeline import load_pipeline_recipe
+
+TINY = {
+    "network.width": 0.25,
+    "views.size": 40,
+    "views.grid": 1,
+    "schedule.steps": 3,
+    "schedule.batch_size": 4,
+    "schedule.validations": 1,
+    "schedule.precision": "fp32",
+}
+FLAGS = ["--no-pretrained", "--device=cpu", *(f"--set=*.{key}={value}" for key, value in TINY.items())]
+LEARNING = ["--set=*.network.width=0.5", "--set=*.schedule.steps=40", "--set=*.schedule.batch_size=16"]
+
+
+@pytest.fixture
+def two_lights(tmp_path):
+    (file := tmp_path / "two.toml").write_text('members = ["light32", "light48"]\nfusions = ["weighted", "main-aux"]')
+    return file
+
+
+@pytest.mark.parametrize("name", built_in("pipelines"))
+def test_every_pipeline_runs_from_a_download_to_a_submission(name, tmp_path, cli, monkeypatch):
+    # After three steps a member is as likely as not to be worse than chance.
+    monkeypatch.setattr("pad_ensemble.pipelines.run.check_direction", lambda *_: None)
+    monkeypatch.setattr("pad_ensemble.pipelines.fuse.check_direction", lambda *_: None)
+    source = (miniatures.casia_surf if name == "multimodal" else miniatures.celeba_spoof)(tmp_path / "download")
+    outcome = cli("run", name, source, *FLAGS, "--workspace", tmp_path / "w", "--json").json
+    recipe, workspace = load_pipeline_recipe(name), pad.Workspace(tmp_path / "w")
+    assert [fused["members"] for fused in outcome["fusions"]] == [list(recipe.members)] * len(recipe.fusions)
+    submission = pd.read_csv(outcome["submission"]["file"])
+    assert submission["id"].tolist() == workspace.splits.samples(workspace.splits["test"])["id"].tolist()
+    assert submission["p_attack"].between(0, 1).all()
+
+
+def test_a_second_run_reuses_members_and_leaves_the_best_fusion_current(two_lights, manifest, tmp_path, cli):
+    command = ["run", two_lights, manifest, *FLAGS, *LEARNING, "--workspace", tmp_path / "w", "--json"]
+    first, second = cli(*command), cli(*command)
+    assert second.err.count("so it is reused") == 2
+    assert first.json == second.json
+    figures = {fused["name"]: fused["figures"]["out_of_fold"] for fused in first.json["fusions"]}
+    assert figures[pad.Workspace(tmp_path / "w").current_fusion] == max(figures.values())
+    assert "--force" in cli(*command, "--set=light48.schedule.steps=41").err
+    assert "reused" not in cli(*command, "--force").err
+
+
+def test_a_changed_default_does_not_stop_a_member_being_reused(workspace, two_lights, cli):
+    before = workspace.members.all()
+    assert cli("run", two_lights, "--workspace", workspace.root).code == 0
+    assert workspace.members.all() == before
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("light48.network.stemm=3", "Did you mean 'stem'"),
+        ("light84.views.grid=1", "Did you mean 'light48'"),
+        ("main-aux.exakt=true", "Did you mean 'exact'"),
+        ("light48.views.planes=[ir]", "needs ir images"),
+    ],
+)
+def test_a_mistake_in_a_later_stage_is_found_before_the_first_member_trains(
+    two_lights, prepared, cli, setting, message
+):
+    ran = cli("run", two_lights, *FLAGS, f"--set={setting}", "--workspace", prepared.root)
+    assert message in ran.err
+    assert prepared.members.all() == {}
+
+
+def test_weights_that_cannot_be_had_are_found_before_the_first_member_trains(prepared, monkeypatch):
+    def offline(*_, **__):
+        raise OSError("offline")
+
+    monkeypatch.setattr("timm.models._builder.load_pretrained", offline)
+    monkeypatch.setattr(runner, "run_job", lambda *_: pytest.fail("trained"))
+    with pytest.raises(pad.PadError, match=r"seresnext26d.*--no-pretrained"):
+        pad.run(prepared, "third-place")
+
+
+def test_members_train_side_by_side(two_lights, prepared, cli):
+    outcome = cli(
+        "run", two_lights, *FLAGS, *LEARNING, "--devices=cpu,cpu", "--workspace", prepared.root, "--json"
+    ).json
+    assert list(prepared.members.all()) == ["light32", "light48"]
+    assert outcome["submission"]["rows"] == 64
+
+
+def test_evaluate_reports_types_videos_intervals_and_each_members_part(workspace, manifest, tmp_path, cli):
+    table = pd.read_csv(manifest, dtype=str, keep_default_na=False)
+    table.assign(video=table["subject"] + table["attack_type"]).to_csv(videos := tmp_path / "videos.csv", index=False)
+    pad.prepare(workspace, videos, "test", pad.PrepareOptions(pad.ReadOptions(root=manifest.parent)))
+    evaluation = pad.evaluate(workspace)
+    test = table[table["split"] == "test"].assign(score=pad.score(workspace, ["cdcn"])["cdcn"])
+    val = table[table["split"] == "val"].assign(score=pad.score(workspace, ["cdcn"], "val")["cdcn"])
+
+    cdcn = evaluation.results[0]
+    wrong_on_val = ((val["score"] >= cdcn.threshold) != (val["label"] == "attack")).groupby(val["label"]).mean()
+    assert wrong_on_val["live"] == wrong_on_val["attack"]
+    attacks = test[test["label"] == "attack"]
+    assert (
+        cdcn.figures.apcer_by_type
+        == (attacks["score"] < cdcn.threshold).groupby(attacks["attack_type"]).mean().to_dict()
+    )
+    assert cdcn.intervals["acer"][0] <= cdcn.figures.acer <= cdcn.intervals["acer"][1]
+    assert evaluation.resampled == "subject"
+    pooled = test[test["label"] == "live"].groupby("subject")["score"].mean()
+    assert evaluation.per_video[0].figures.bpcer == (pooled >= cdcn.threshold).mean()
+
+    pad.fuse(workspace, "mean", "two", pad.FuseOptions(members=["light32", "light48"]))
+    assert evaluation.without["cdcn"] == pad.evaluate(workspace).results[-1].figures.metric
+    printed = cli("evaluate", "--workspace", workspace.root).out
+    assert all(
+        part in printed for part in ("per video", "APCER by attack type", "refitted without", "needs at least 200")
+    )
+
+
+def test_fuse_prints_its_figures_and_can_submit(workspace, tmp_path, cli):
+    ran = cli("fuse", "--strategy", "main-aux", "--exact", "--out", tmp_path / "s.csv", "--workspace", workspace.root)
+    assert all(
+        part in ran.out for part in ("out of fold", "best member", "plain mean", "by branch", "needs at least 200")
+    )
+    assert pd.read_csv(tmp_path / "s.csv")["p_attack"].isin([0, 0.1, 1]).any()
+    assert workspace.current_fusion == "main-aux"
+
+
+def test_the_demo_does_not_replace_a_users_data(tmp_path, cli):
+    pad.prepare(workspace := pad.Workspace(tmp_path / "w"), miniatures.celeba_spoof(tmp_path / "download"))
+    assert "holds your own data" in cli("demo", "--workspace", workspace.root).err
+
+
+@pytest.mark.parametrize(
+    ("command", "heavy"),
+    [
+        (["--help"], ["numpy", "pandas", "torch"]),
+        (["list"], ["numpy", "pandas", "torch"]),
+        (["status"], ["pandas", "torch"]),
+        (["fuse", "--strategy", "pso-topk", "--out", "s.csv"], ["torch"]),
+        (["evaluate"], ["torch"]),
+    ],
+)
+def test_commands_import_only_what_they_need(workspace, tmp_path, monkeypatch, command, heavy):
+    monkeypatch.setenv("PAD_ENSEMBLE_WORKSPACE", str(workspace.root))
+    ran = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "pad_ensemble", *command],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert ran.returncode == 0
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & set(heavy)
+    assert not (tmp_path / "report.log").exists()
