@@ -37,7 +37,7 @@ def leaks(**splits):
 
 def test_clean_data_is_clear_and_what_is_not_known_is_not_called_clear():
     verdicts = {name: check.verdict for name, check in checks(train=split("train"), val=split("val")).items()}
-    assert [name for name, verdict in verdicts.items() if verdict != "clear"] == ["Shared videos", "JPEG quality"]
+    assert [name for name, verdict in verdicts.items() if verdict != "clear"] == ["JPEG quality"]
     assert "leak" not in verdicts.values()
 
 

@@ -70,6 +70,8 @@ def _shared(what: str, splits: Mapping[str, pd.DataFrame], pairs: Sequence[tuple
     (key, mend), name = SHARED[what], f"Shared {what}"
     known = {split: samples[key][samples[key] != ""] for split, samples in splits.items() if key in samples}
     compared = [pair for pair in pairs if all(len(known.get(split, ())) for split in pair)]
+    if what == "videos" and not known:
+        return []
     if not compared:
         return [Check(name, "unknown", f"There are no two splits with {what} to compare.")]
     leaks = []
@@ -105,7 +107,7 @@ def _tried(shortcut: _Shortcut, splits: Mapping[str, pd.DataFrame]) -> Check:
         return Check(name, "clear", f"It does not vary in the images drawn from {first_few(outcomes)}.")
     verdicts = {split: _verdict(*outcome) for split, outcome in outcomes.items()}
     shares = first_few(f"{accuracy:.0%} in {split}" for split, (accuracy, _) in outcomes.items())
-    fact = f"Guessing held-out images by it is right for {shares}, where chance gives 50%."
+    fact = f"Held-out images that it labels rightly: {shares}. Chance is 50%."
     if leaking := [split for split, verdict in verdicts.items() if verdict == "leak"]:
         harm = "Members may learn its traces in place of the attack."
         return Check(
