@@ -1,0 +1,119 @@
+"""What a report is made from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pad_ensemble.datasets.leaks import Check
+from pad_ensemble.datasets.manifest import attack_flags, column
+from pad_ensemble.datasets.store import PixelStore
+from pad_ensemble.fusion import FittedFusion, Scale
+from pad_ensemble.metrics import Figures, Flags, Floats, Metric
+from pad_ensemble.views.settings import Views
+from pad_ensemble.workspace.records import Split, Training, ValFigures
+
+
+@dataclass(frozen=True)
+class Part:
+    """A split with its samples."""
+
+    split: Split
+    samples: pd.DataFrame
+    # None where there are no images, or where none are to be shown.
+    store: PixelStore | None
+
+    @property
+    def name(self) -> str:
+        return self.split.name
+
+    @cached_property
+    def is_attack(self) -> Flags:
+        return attack_flags(self.samples)
+
+    @cached_property
+    def is_live(self) -> Flags:
+        return (column(self.samples, "label") == "live").to_numpy(dtype=bool)
+
+    @property
+    def classes(self) -> dict[str, Flags]:
+        """Those of live, attack and unlabelled that occur."""
+        flags = {"live": self.is_live, "attack": self.is_attack, "unlabelled": ~(self.is_live | self.is_attack)}
+        return {label: rows for label, rows in flags.items() if rows.any()}
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """A member or a fusion, with its figures on the split that the report is about."""
+
+    name: str
+    kind: str
+    scale: Scale
+    threshold: float
+    figures: Figures
+    intervals: dict[str, tuple[float, float]]
+    per_video: Figures | None
+    # By split, in its order. An unreadable image has NaN.
+    scores: dict[str, Floats]
+
+    def is_wrong(self, part: Part) -> Flags:
+        scores = self.scores[part.name]
+        return (part.is_attack & (scores < self.threshold)) | (part.is_live & (scores >= self.threshold))
+
+    def readable(self, part: Part) -> tuple[Floats, Flags]:
+        """The scores and `is_attack`, as metrics take them."""
+        rows = ~np.isnan(self.scores[part.name])
+        return self.scores[part.name][rows], part.is_attack[rows]
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """The current fusion."""
+
+    fitted: FittedFusion
+    on_val: ValFigures
+    # The metric once it is refitted without each member.
+    without: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Trained:
+    training: Training
+    views: Views
+
+
+@dataclass(frozen=True)
+class Measured:
+    part: Part
+    val: Part
+    metric: Metric
+    scorers: list[Scorer]
+    # What the report leads with: the current fusion, or else `best_on_val`.
+    leader: Scorer
+    best_on_val: Scorer
+    fusion: Fusion | None
+    trained: dict[str, Trained]
+    resampled: str
+    notes: list[str]
+
+    @property
+    def members(self) -> list[Scorer]:
+        return [scorer for scorer in self.scorers if scorer.kind == "member"]
+
+    @property
+    def ranked(self) -> list[Scorer]:
+        """Fusions, then members, each from the best down."""
+        sign = -1 if self.metric.higher_is_better else 1
+        return sorted(self.scorers, key=lambda each: (each.kind, sign * each.figures.metric, each.figures.eer))
+
+
+@dataclass(frozen=True)
+class Contents:
+    title: str
+    synthetic: bool
+    parts: list[Part]
+    checks: list[Check]
+    # None until a member can be measured.
+    measured: Measured | None
+    next_step: str

@@ -1,0 +1,41 @@
+"""Filling the templates. They hold all the wording, and escape all that they are given."""
+
+from importlib.metadata import version
+
+import jinja2
+
+from pad_ensemble.progress import duration
+from pad_ensemble.report import mistakes, pictures, plots
+from pad_ensemble.report.contents import Contents
+
+
+def render_page(contents: Contents) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("pad_ensemble.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"rate": _rate, "area": _area, "score": _score, "counted": _counted, "duration": duration}
+    templates.filters["number"] = "{:,}".format
+    templates.globals |= {"mistakes": mistakes, "pictures": pictures, "plots": plots}
+    with plots.house_style():
+        return templates.get_template("page.html").render(vars(contents), version=version("pad-ensemble"))
+
+
+def _rate(rate: float) -> str:
+    """With a further digit where the first two would hide the difference from 0% or 100%."""
+    return format(rate, ".3%" if 0 < min(rate, 1 - rate) < 0.01 else ".2%")
+
+
+def _area(auc: float) -> str:
+    return format(auc, ".6f" if 0.999 < auc < 1 else ".4f")
+
+
+def _score(score: float) -> str:
+    return f"{score:.7f}" if 0.999 < score < 1 else f"{score:.4g}"
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
