@@ -78,6 +78,7 @@ def test_casia_surf_without_private_lists_goes_from_download_to_submission(tmp_p
     done = pad.submit(workspace, tmp_path / "out.txt", pad.SubmitOptions("casia-surf", ["public-val"]))
     written, listed = (file.read_text().splitlines() for file in (done.file, root / "val_public_list.txt"))
     assert ([line.split()[:-1] for line in written], done.notes) == ([line.split() for line in listed], [])
+    assert "made from train" in pad.submit(workspace, done.file, pad.SubmitOptions(splits=["val"])).notes[0]
 
 
 def test_celeba_spoof_takes_labels_from_its_metas(downloads):

@@ -89,7 +89,7 @@ def test_only_frames_get_a_number_in_their_id(save):
         ("path,label\na.jpg,live\n\nb.jpg,lve\n", "line 4: unknown label 'lve'"),
         ("path,Label,label\na.jpg,live,live\n", "more than one column named label"),
         ("path,label\n,live\n", "line 2: column path should hold a file name"),
-        ("path,depth\na.jpg,b\0.png\n", "line 2: column depth should hold a file name"),
+        ("path,depth\na.jpg,b\0.png\n", "NUL bytes"),
         ("name,class\na.jpg,live\n", "no header with a 'path' column"),
     ],
 )

@@ -24,7 +24,7 @@ def box_cells(table: pd.DataFrame, file: Path) -> pd.Series | None:
     values = numbers(stacked, file).reshape(len(names), -1).T
     if names == CORNER_COLUMNS:
         values[:, 2:] -= values[:, :2]
-    given = np.isfinite(values).all(axis=1)
+    given = np.asarray(np.isfinite(values).all(axis=1))
     if (partial := ~given & ~np.isnan(values).all(axis=1)).any():
         raise PadError(f"{file}, line {first_few(table.index[partial])}: a box needs four finite numbers, or none.")
     if given.any() and values[given].max() <= 1:

@@ -5,7 +5,6 @@ Cells are stripped, blank rows are dropped, and the index of a table is the line
 
 import csv
 import gzip
-import json
 import re
 import warnings
 import zlib
@@ -19,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic_core import from_json
 
 from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.metrics import Floats
@@ -33,6 +33,8 @@ HEADER_WITHIN_BYTES = 1 << 18
 HEADER_WITHIN_LINES = 30
 WHITESPACE = r"\s+"
 WHOLE_LINE = "\x1f"
+# Before 3.1, pandas gets the last digit wrong unless it is asked not to. Since then, asking is deprecated.
+EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -100,7 +102,11 @@ def read_json_object(file: Path) -> dict[str, Any]:
     with _problems_named(file), opened(file) as stream:
         if file.stat().st_size > MAX_JSON_BYTES:
             raise PadError(f"{file} is larger than {MAX_JSON_BYTES >> 20} MiB, the limit for a JSON file.")
-        entries = json.load(stream)
+        text = stream.read()
+    try:
+        entries = from_json(text)
+    except ValueError as error:
+        raise PadError(f"{file} is not valid JSON ({error}). If it was cut short, fetch it again.") from None
     if not entries or not isinstance(entries, dict):
         raise PadError(f"{file} should hold one JSON object, with an entry for each image.")
     return entries
@@ -166,7 +172,7 @@ def _read(file: Path, skipped_lines: int, **options: Any) -> pd.DataFrame:
             na_values=[""],
             skip_blank_lines=False,
             skipinitialspace=True,
-            float_precision="round_trip",
+            **EXACT_FLOATS,
             **options,
         )
     table.index += skipped_lines + 1
@@ -206,6 +212,8 @@ def _require_within_limits(file: Path, columns: int) -> None:
             }
             if limit := next(filter(passed.get, passed), None):
                 raise PadError(f"{file} has more than {limit}, the limit for a table. Check the file, or divide it.")
+            if b"\0" in block:  # Older pandas would silently end the cell there.
+                raise PadError(f"{file} holds NUL bytes, so it is damaged or not UTF-8. Save it as 'CSV UTF-8'.")
 
 
 @contextmanager
@@ -216,8 +224,6 @@ def _problems_named(file: Path, skipped_lines: int = 0) -> Iterator[None]:
         raise PadError(f"There is no file at {file}.") from None
     except UnicodeDecodeError:
         raise PadError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise PadError(f"{file} is not valid JSON ({error}). If it was cut short, fetch it again.") from None
     except pd.errors.EmptyDataError:
         raise PadError(f"{file} has no rows.") from None
     except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:

@@ -15,6 +15,8 @@ SPLIT_WORDS = {
     **dict.fromkeys(["val", "valid", "validation", "dev", "devel"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+# Organisers hold back val's labels. It is then a split to submit, and the val to fit on is made from train.
+PUBLIC_VAL = "public-val"
 
 
 def split_name(word: str) -> str:

@@ -12,7 +12,7 @@ from pad_ensemble.datasets.direction import complement
 from pad_ensemble.datasets.ids import places_of_all
 from pad_ensemble.datasets.manifest import column
 from pad_ensemble.datasets.tables import require_unique
-from pad_ensemble.datasets.words import split_name
+from pad_ensemble.datasets.words import PUBLIC_VAL, split_name
 from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.metrics import Codes, Floats, Metric, pool_by_video
 from pad_ensemble.pipelines.fuse import fused_scores
@@ -20,9 +20,7 @@ from pad_ensemble.pipelines.splits import chosen_test_split
 from pad_ensemble.pipelines.unreadable import with_stand_in
 from pad_ensemble.progress import log
 from pad_ensemble.recipes.files import find_recipe, read_recipe
-from pad_ensemble.submissions import Format, Row, write_checked
-from pad_ensemble.submissions._cells import cells
-from pad_ensemble.submissions._listing import read_listing
+from pad_ensemble.submissions import Format, Row, cells, read_listing, write_checked
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.files import replacing
 from pad_ensemble.workspace.records import FusionRecord, Split
@@ -79,12 +77,14 @@ def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None 
         rows: list[Row] = [list(row) for row in zip(*(columns[name].tolist() for name in form.columns), strict=True)]
         with replacing(out) as draft:
             write_checked(draft, rows, form)
+    names = [split.name for split in splits]
     notes = [note for note in (_other_metric(fusion, form), form.note) if note]
     if left_out := len(entries) - len(order):
         notes.append(f"{left_out:,} {form.per}s are not in {options.list_file}, and so are left out.")
+    if "val" in names and PUBLIC_VAL in workspace.splits.dataset().splits:
+        notes.append(f"This val was made from train. For the organisers' own, use --split {PUBLIC_VAL} in its place.")
     for note in notes:
         log.warning(note)
-    names = [split.name for split in splits]
     return Submission(out, len(order), str(options.format), fusion.name, names, form.higher, notes)
 
 

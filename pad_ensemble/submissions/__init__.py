@@ -8,9 +8,11 @@ from pathlib import Path
 
 from pad_ensemble.errors import PadError
 from pad_ensemble.plugins import load_plugin
+from pad_ensemble.submissions._cells import cells
 from pad_ensemble.submissions._format import Format, Row
+from pad_ensemble.submissions._listing import read_listing
 
-__all__ = ["Format", "Row", "write_checked"]
+__all__ = ["Format", "Row", "cells", "read_listing", "write_checked"]
 
 
 def write_checked(file: Path, rows: list[Row], form: Format) -> None:

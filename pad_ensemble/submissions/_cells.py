@@ -12,7 +12,7 @@ def cells(name: str, samples: pd.DataFrame) -> pd.Series:
     """One column of the file, from what the split knows."""
     if name in ("depth", "ir"):
         return _as_listed(name, samples)
-    if name in ("label", "is_live", "attack_type"):
+    if name in ("is_live", "attack_type"):
         return _from_labels(name, samples)
     if name in ("id", "frame", *LABEL_COLUMNS):
         return column(samples, name)
@@ -26,7 +26,7 @@ def _from_labels(name: str, samples: pd.DataFrame) -> pd.Series:
     if name == "is_live":
         return pd.Series(np.where(is_attack, "False", "True"), dtype=str)
     # Scorers take an empty attack type for a live sample.
-    return column(samples, name).replace("", "attack").where(is_attack, "") if name != "label" else samples["label"]
+    return column(samples, name).replace("", "attack").where(is_attack, "")
 
 
 def _as_listed(plane: str, samples: pd.DataFrame) -> pd.Series:

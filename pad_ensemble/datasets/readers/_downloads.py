@@ -10,13 +10,15 @@ import pandas as pd
 
 from pad_ensemble.datasets.ids import forward_slashes
 from pad_ensemble.datasets.manifest import ReadOptions
+from pad_ensemble.datasets.words import PUBLIC_VAL
 from pad_ensemble.errors import PadError, first_few, unknown
 from pad_ensemble.progress import progress_bar
+from pad_ensemble.threads import prefetched
 
-# Organisers hold back val's labels. It is then a split to submit, and the val to fit on is made from train.
-PUBLIC_VAL = "public-val"
 WRAPPING_FOLDERS = 3
 SIDECAR_BYTES = 512
+# Reading sidecars is mostly waiting for the disk, so more threads than cores pay off.
+SIDECAR_READERS, SIDECARS_PER_TASK = 16, 500
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -90,9 +92,10 @@ def sidecar_numbers(image: str, ending: str) -> list[int]:
 
 def sidecar_boxes(images: pd.Series, box_of: Callable[[str], str]) -> tuple[list[str], list[str]]:
     """A box cell for each image, and a note if there is no box at all. `prepare` names single images without one."""
-    boxes = []
-    with progress_bar("boxes", len(images), "file") as bar:
-        for image in images.tolist():
-            boxes.append(box_of(image))
-            bar.update()
+    paths, boxes = images.tolist(), []
+    tasks = (paths[start : start + SIDECARS_PER_TASK] for start in range(0, len(paths), SIDECARS_PER_TASK))
+    with progress_bar("boxes", len(paths), "file") as bar:
+        for found in prefetched(lambda task: list(map(box_of, task)), tasks, SIDECAR_READERS):
+            boxes += found
+            bar.update(len(found))
     return boxes, [] if any(boxes) else ["No box file was found beside the images, so they are taken whole."]

@@ -1,6 +1,5 @@
 """CASIA-SURF: colour, depth and IR. In the lists of the 2019 challenge 1 means live; in the re-release 0 does."""
 
-import re
 from pathlib import Path
 
 import pandas as pd
@@ -26,7 +25,6 @@ LISTS = {
     "val": ("val_private_list.txt", "val_public_list.txt", "CASIA_SURF@p1_image_dev.txt"),
     "test": ("test_private_list.txt", "test_public_list.txt", "CASIA_SURF@p1_image_test.txt"),
 }
-CHALLENGE_LINE = re.compile(r"\S*color\S*\s+\S*depth\S*\s+\S*ir\S*(\s+\S+)?")
 CLIP = r"^(?P<video>.*_part/(?P<subject>[^/]+)/(?P<clip>[^/]+)\.rssdk)/"
 
 
@@ -51,7 +49,8 @@ def _is_re_release(file: Path) -> bool:
 def _is_list(file: Path) -> bool:
     if file.suffix.lower() != ".txt" or not file.is_file():
         return False
-    return _is_re_release(file) or bool(CHALLENGE_LINE.fullmatch(first_line(file)[1]))
+    cells = first_line(file)[1].split()
+    return _is_re_release(file) or (len(cells) in (3, 4) and "color" in cells[0] and "depth" in cells[1])
 
 
 def _lists(root: Path) -> dict[str, Path]:

@@ -30,7 +30,6 @@ def read(source: Path, options: ReadOptions) -> Manifest:
     _require_form(samples, "frame", r"\d*", "a frame number", source)
     _require_form(samples, "attributes", r"[01]*", "a string of 0s and 1s", source)
     for name in set(PLANE_COLUMNS.values()) & set(samples):
-        _require_form(samples, name, r"[^\x00]*", "a file name", source)
         samples[name] = resolved_paths(samples[name], options.root or source.parent)
     samples["label"] = label_words(column(samples, "label"), source, options.live_label)
     if has(samples, "split"):
