@@ -1,0 +1,5 @@
+"""Quoting another library's error in one of ours."""
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

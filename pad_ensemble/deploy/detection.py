@@ -1,0 +1,112 @@
+"""Finding the face in a frame. A detector is any callable from RGB pixels to boxes of x, y, width and height."""
+
+import pkgutil
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pad_ensemble.datasets.faces import Pixels
+from pad_ensemble.deploy.causes import first_line
+from pad_ensemble.errors import PadError
+
+Extent = Sequence[float]
+Detector = Callable[[Pixels], Iterable[Extent] | None]
+
+YUNET_REPOSITORY, YUNET_FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
+# YuNet learnt on faces of about 10 to 300 pixels, so frames are shrunk: first for a selfie, then for a small face.
+YUNET_SIDES = (320, 960)
+LBP_SIDE, LBP_SMALLEST_FACE = 480, 48
+
+
+class YuNet:
+    """OpenCV's detector, with weights from a file or else from Hugging Face."""
+
+    def __init__(self, weights: str | Path | None = None, confidence: float = 0.8) -> None:
+        weights = weights or _downloaded_yunet()
+        try:
+            # From bytes, since OpenCV cannot open a non-ASCII path on Windows.
+            content = np.frombuffer(Path(weights).read_bytes(), np.uint8)
+            self._network = cv2.FaceDetectorYN.create("onnx", content, np.empty(0, np.uint8), (320, 320), confidence)
+            self(np.zeros((32, 32, 3), np.uint8))
+        except (OSError, cv2.error) as error:
+            raise PadError(f"{weights} cannot be loaded as YuNet ({first_line(error)}). Give {YUNET_FILE}.") from None
+
+    def __call__(self, pixels: Pixels) -> list[Extent]:
+        for side in YUNET_SIDES:
+            small, scale = _shrunk(pixels, side)
+            self._network.setInputSize((small.shape[1], small.shape[0]))
+            faces = self._network.detect(cv2.cvtColor(small, cv2.COLOR_RGB2BGR))[1]
+            if faces is not None:
+                return (faces[:, :4] / scale).tolist()
+            if scale == 1:
+                break
+        return []
+
+
+class LbpCascade:
+    """The frontal face cascade inside scikit-image: weaker than YuNet, but with nothing to download."""
+
+    def __init__(self) -> None:
+        try:
+            from skimage import data, feature
+        except ImportError:
+            raise PadError("The lbp detector needs scikit-image. Run: pip install scikit-image") from None
+        self._cascade = feature.Cascade(data.lbp_frontal_face_cascade_filename())
+
+    def __call__(self, pixels: Pixels) -> list[Extent]:
+        small, scale = _shrunk(pixels, LBP_SIDE)
+        faces = self._cascade.detect_multi_scale(small, 1.2, 1, (LBP_SMALLEST_FACE,) * 2, (LBP_SIDE,) * 2)
+        return [[face[key] / scale for key in ("c", "r", "width", "height")] for face in faces]
+
+
+def load_detector(source: Detector | str | Path) -> Detector:
+    """`yunet`, `lbp`, a file of YuNet's weights, `module:callable`, or the callable itself."""
+    if callable(source):
+        return source
+    if source in ("yunet", "lbp"):
+        return YuNet() if source == "yunet" else LbpCascade()
+    if Path(source).suffix.lower() == ".onnx" or ":" not in str(source):
+        return YuNet(source)
+    sys.path.append(".")  # A console script does not search the current folder.
+    try:
+        return pkgutil.resolve_name(str(source))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise PadError(f"Detector {source} cannot be imported: {error}. Check the name and PYTHONPATH.") from None
+    finally:
+        sys.path.remove(".")
+
+
+def detected_box(detector: Detector, pixels: Pixels) -> str:
+    """The largest face as a manifest's box, or "" where there is none."""
+    faces = detector(pixels)
+    cells = [box_cell(face) for face in (() if faces is None else faces)]
+    return max(cells, key=lambda cell: int(cell.split()[2]) * int(cell.split()[3]), default="")
+
+
+def box_cell(extent: Extent) -> str:
+    try:
+        x, y, width, height = map(int, extent)
+    except (TypeError, ValueError, OverflowError):
+        raise PadError(f"A box is x, y, width and height in pixels, and {extent!r} is not.") from None
+    return f"{x} {y} {width} {height}"
+
+
+def _shrunk(pixels: Pixels, side: int) -> tuple[Pixels, float]:
+    scale = min(side / max(pixels.shape[:2]), 1)
+    height, width = (max(round(length * scale), 1) for length in pixels.shape[:2])
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), scale
+
+
+def _downloaded_yunet() -> str:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return hf_hub_download(YUNET_REPOSITORY, YUNET_FILE)
+    except Exception as error:  # The hub's client raises errors of several libraries.
+        raise PadError(
+            f"YuNet's weights could not be downloaded from {YUNET_REPOSITORY} ({first_line(error)}). Give a copy with "
+            f"--detector {YUNET_FILE}, or use --detector lbp, which needs no download."
+        ) from None

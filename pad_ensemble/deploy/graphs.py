@@ -1,0 +1,55 @@
+"""From a member to an ONNX graph: raw views in, one logit of attack per view out."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from pad_ensemble.deploy.causes import first_line
+from pad_ensemble.deploy.runtime import INPUT, OUTPUT
+from pad_ensemble.errors import PadError
+from pad_ensemble.models.layers import folded_for_scoring
+from pad_ensemble.models.member import Member
+from pad_ensemble.views.settings import Views
+
+OPSET = 18
+
+
+def to_onnx(name: str, member: Member, views: Views) -> bytes:
+    # With one view as the example, the exporter would take the batch size for a constant.
+    example = torch.zeros(2, views.size, views.size, 3 * len(views.planes))
+    try:
+        with _quietly():
+            program = torch.onnx.export(
+                folded_for_scoring(member),
+                (example,),
+                input_names=[INPUT],
+                output_names=[OUTPUT],
+                dynamic_shapes=[{0: "count"}],
+                opset_version=OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = first_line(error.__cause__ or error)
+        raise PadError(f"{name} cannot be exported to ONNX ({cause}). Fuse without it, then export.") from None
+    assert program is not None
+    model = program.model_proto
+    # The exporter notes each node's stack trace, which would give away the paths of this machine.
+    for node in model.graph.node:
+        node.ClearField("metadata_props")
+    return model.SerializeToString()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of its own internals, about which a user can do nothing."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
