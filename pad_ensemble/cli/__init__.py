@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from pad_ensemble.cli import data, exchanging, fusing, inspecting, running, submitting, training
+from pad_ensemble.cli import data, deploying, exchanging, fusing, inspecting, reporting, running, submitting, training
 from pad_ensemble.errors import PadError
 from pad_ensemble.progress import log, show_progress
 
@@ -23,11 +23,15 @@ for command in (
     data.prepare,
     training.train_member,
     training.score,
+    training.distill,
     fusing.fuse,
     fusing.evaluate,
+    reporting.report,
     submitting.submit,
     exchanging.import_scores,
     exchanging.export_scores,
+    deploying.predict,
+    deploying.export,
     inspecting.status,
 ):
     app.command()(command)

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
+from pad_ensemble.cli.deploying import Detect, DetectorName, chosen_detector
 from pad_ensemble.cli.printing import show, table
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ def prepare(
         Path | None, Option(metavar="DIR", help="Where relative paths start, if not beside the list.")
     ] = None,
     boxes: Annotated[Path | None, Option(metavar="FILE", help="A table of path,x,y,w,h in pixels.")] = None,
+    detect: Detect = False,
+    detector: DetectorName = None,
     margin: Annotated[
         float | None, Option(min=0, max=10, help="Context kept on each side of a box, as a share of it.")
     ] = None,
@@ -34,7 +37,8 @@ def prepare(
 ) -> None:
     """Index a data set and decode its images once."""
     reading = pad.ReadOptions(protocol, live_label, root, frames)
-    options = pad.PrepareOptions(reading, boxes, margin, seed, skip_unreadable, not no_store)
+    finder = chosen_detector(detect, detector)
+    options = pad.PrepareOptions(reading, boxes, margin, seed, skip_unreadable, not no_store, detector=finder)
     show(pad.prepare(pad.Workspace(workspace), source, split, options), as_json, dataset_lines)
 
 

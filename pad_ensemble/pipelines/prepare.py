@@ -14,8 +14,11 @@ from pad_ensemble.datasets.splitting import choose_val, grouping
 from pad_ensemble.datasets.store import FIELDS, INDEX_FILE, decode_into
 from pad_ensemble.datasets.tables import require_unique
 from pad_ensemble.datasets.words import split_name
+from pad_ensemble.deploy.detection import Detector, load_detector
+from pad_ensemble.deploy.listing import with_detected_boxes
 from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.fingerprints import fingerprint
+from pad_ensemble.pipelines.leaks import warn_of_leaks
 from pad_ensemble.pipelines.splits import write_split
 from pad_ensemble.progress import log
 from pad_ensemble.workspace import Workspace
@@ -38,6 +41,8 @@ class PrepareOptions:
     skip_unreadable: bool = False
     # False decodes images whenever they are needed, as also happens when the disk has too little room.
     store: bool = True
+    # Finds the box of each sample that has none: a callable, or a name that `load_detector` knows, such as "yunet".
+    detector: Detector | str | None = None
 
 
 def prepare(
@@ -54,6 +59,9 @@ def prepare(
     parts = {split: _rows_of(manifest.samples, split, source)} if split else _splits(manifest.samples, options.seed)
     for name, samples in parts.items():
         _check(name, samples, source)
+    if options.detector:
+        detector = load_detector(options.detector)
+        parts = {name: with_detected_boxes(samples, detector, name) for name, samples in parts.items()}
     margin = next(margin for margin in (options.margin, manifest.margin, DEFAULT_MARGIN) if margin is not None)
 
     workspace.create()
@@ -73,6 +81,7 @@ def prepare(
         metric = manifest.metric if is_first and manifest.metric else before.metric if split else Dataset().metric
         dataset = Dataset(layout=layout if is_first else before.layout, metric=metric, splits=splits)
         workspace.splits.save(dataset)
+        warn_of_leaks(workspace)
     return dataset
 
 
