@@ -1,0 +1,94 @@
+import cv2
+import huggingface_hub
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from skimage import data
+
+import pad_ensemble as pad
+from pad_ensemble.deploy.detection import detected_box, load_detector
+
+# Where the nose is in scikit-image's photograph of an astronaut.
+NOSE_X, NOSE_Y = 225, 125
+
+
+def stand_in_for_yunet(file):
+    """A graph with YuNet's inputs and outputs. It finds a face in each white 32 x 32 cell, exactly that large."""
+    nodes, weights, outputs = [], [], []
+    for stride in (8, 16, 32):
+        heads = {"cls": [0], "obj": [1], "bbox": [0.5, 0.5, 0, 0], "kps": [0] * 10}
+        for head, bias in heads.items():
+            name, gain = f"{head}_{stride}", 1 / (3 * 255 * 32**2) if (head, stride) == ("cls", 32) else 0
+            constants = {
+                "kernel": np.full((len(bias), 3, stride, stride), gain, np.float32),
+                "bias": np.array(bias, np.float32),
+                "shape": np.array([1, -1, len(bias)]),
+            }
+            weights += [numpy_helper.from_array(value, name + key) for key, value in constants.items()]
+            inputs, square = ["input", name + "kernel", name + "bias"], [stride] * 2
+            nodes += [
+                helper.make_node("Conv", inputs, [name + "map"], kernel_shape=square, strides=square),
+                helper.make_node("Transpose", [name + "map"], [name + "cells"], perm=[0, 2, 3, 1]),
+                helper.make_node("Reshape", [name + "cells", name + "shape"], [name]),
+            ]
+            outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, None, len(bias)]))
+    # Like the real file, it declares a size that it is not run at.
+    image = helper.make_tensor_value_info("input", TensorProto.FLOAT, [1, 3, 640, 640])
+    graph = helper.make_graph(nodes, "stand-in", [image], outputs, weights)
+    file.write_bytes(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)]).SerializeToString())
+    return file
+
+
+def test_yunet_sees_a_shrunk_frame_and_its_box_is_scaled_back(tmp_path, monkeypatch):
+    weights = stand_in_for_yunet(tmp_path / "yünet.onnx")
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_: str(weights))
+    blank = np.zeros((960, 1920, 3), np.uint8)
+    large, small = blank.copy(), blank.copy()
+    large[192:384, 576:768] = small[64:128, 640:704] = 255
+    for detector in (load_detector("yunet"), load_detector(weights)):
+        assert [detected_box(detector, frame) for frame in (large, small, blank)] == [
+            "576 192 192 192",
+            "640 64 64 64",
+            "",
+        ]
+
+
+def test_detectors_that_cannot_be_had(tmp_path, monkeypatch):
+    def offline(*_):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    (tmp_path / "page.onnx").write_text("<html>")
+    causes = {
+        "yunet": "could not be downloaded.*--detector lbp",
+        tmp_path / "page.onnx": "cannot be loaded as YuNet",
+        "no_such_module:find": "cannot be imported",
+    }
+    for source, words in causes.items():
+        with pytest.raises(pad.PadError, match=words):
+            load_detector(source)
+
+
+def test_a_detector_must_give_boxes():
+    with pytest.raises(pad.PadError, match="x, y, width and height"):
+        detected_box(lambda _: [(1, 2, 3)], np.zeros((9, 9, 3), np.uint8))
+
+
+def test_prepare_and_predict_find_the_same_face(cli, workspace, tmp_path):
+    (frames := tmp_path / "frames").mkdir()
+    cv2.imwrite(str(frames / "astronaut.png"), data.astronaut()[:260, 100:360, ::-1])
+    cv2.imwrite(str(frames / "wall.png"), np.full((100, 100, 3), 128, np.uint8))
+    common = ["--detect", "--detector", "lbp", "--workspace", workspace.root]
+    face, wall = cli("predict", frames, *common, "--json").json
+    x, y, width, height = face["box"]
+    assert x < NOSE_X - 100 < x + width < x + 150
+    assert y < NOSE_Y < y + height
+    assert wall["decision"] == "no face"
+
+    ran = cli("prepare", frames, "--split", "frames", *common)
+    assert "wall.png" in ran.err
+    scores = pad.score(workspace, split="frames")
+    assert face["members"] == pytest.approx({name: column[0] for name, column in scores.items()}, abs=1e-5)
+
+    (frames / "astronaut.png").unlink()
+    assert "finds no face in any image" in cli("prepare", frames, "--split", "frames", *common).err
