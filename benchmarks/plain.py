@@ -5,6 +5,7 @@ memory format, and a DataLoader with one worker per core that decodes a file for
 """
 
 import copy
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -14,10 +15,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset, WeightedRandomSampler
 
+from pad_ensemble.datasets.faces import Face
 from pad_ensemble.metrics import Flags
 from pad_ensemble.models.layers import CentralDifferenceConv
 from pad_ensemble.models.member import Member
+from pad_ensemble.training.learner import Learner
+from pad_ensemble.views.batch import Batch, Target
+from pad_ensemble.views.crops import scoring_views
 from pad_ensemble.views.settings import Augment, Views
+
+WORKERS = {"num_workers": cpu_count(), "multiprocessing_context": "fork"}
 
 
 class TwoConvolutions(nn.Module):
@@ -87,4 +94,43 @@ def loader(files: Files, batch_size: int, batches: int, device: torch.device) ->
     """Class-balanced batches. One pass serves the whole run, so its workers start only once."""
     weights = 1 / np.bincount(files.is_attack)[files.is_attack.astype(int)]
     sampler = WeightedRandomSampler(weights.tolist(), batch_size * batches)
-    return DataLoader(files, batch_size, sampler=sampler, num_workers=cpu_count(), pin_memory=device.type == "cuda")
+    return DataLoader(files, batch_size, sampler=sampler, pin_memory=device.type == "cuda", **WORKERS)
+
+
+def training(learner: Learner, batches: DataLoader, device: torch.device) -> Callable[[], None]:
+    """One step for each call, with the member's own losses and torch's default AdamW."""
+    optimiser, stream = torch.optim.AdamW(learner.train().parameters(), 1e-4), iter(batches)
+
+    def step() -> None:
+        images, labels = (tensor.to(device) for tensor in next(stream))
+        label = Target(functional.one_hot(labels, 2).float(), torch.ones(len(labels), device=device))
+        live_map = Target(label.values[:, :1, None, None], label.known)
+        optimiser.zero_grad()
+        learner(Batch(images, {"label": label, "live_map": live_map}), "fp32").backward()
+        optimiser.step()
+
+    return step
+
+
+class ScoringFiles(Dataset):
+    def __init__(self, paths: list[str], views: Views) -> None:
+        self.paths, self.views = paths, views
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        return scoring_views(self.views, {"rgb": Face(cv2.imread(self.paths[row], cv2.IMREAD_COLOR_RGB))})
+
+
+def scoring(member: Member, paths: list[str], views: Views, device: torch.device) -> Callable[[], np.ndarray]:
+    """Each call gives the logits of all the images, in passes of about 32 views (256 on a GPU)."""
+    images_per_pass = max((32 if device.type == "cpu" else 256) // views.count, 1)
+    batches = DataLoader(ScoringFiles(paths, views), images_per_pass, persistent_workers=True, **WORKERS)
+
+    @torch.no_grad()
+    def score() -> np.ndarray:
+        logits = [member.eval()(batch.flatten(0, 1).to(device)) for batch in batches]
+        return torch.cat(logits).view(-1, views.count).mean(dim=1).cpu().numpy()
+
+    return score
