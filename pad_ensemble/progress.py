@@ -1,4 +1,4 @@
-"""What the user is told while work goes on. All of it goes to stderr, so that stdout holds only results."""
+"""Telling the user how work goes, on stderr, and the wording of times and rates."""
 
 import logging
 from typing import TYPE_CHECKING, NoReturn
@@ -21,6 +21,11 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def percent(rate: float | None) -> str:
+    """With a further digit where the first two would hide the difference from 0% or 100%."""
+    return "-" if rate is None else format(rate, ".3%" if 0 < min(rate, 1 - rate) < 0.01 else ".2%")
 
 
 def show_progress() -> None:

@@ -184,3 +184,22 @@ def test_a_folder_that_is_not_ours_is_left_alone(manifest, tmp_path):
     with pytest.raises(pad.PadError, match="is not a workspace"):
         pad.prepare(pad.Workspace(tmp_path), manifest)
     assert mine.read_text() == "keep"
+
+
+def test_a_source_with_only_test_rows_leaves_train_and_val(faces, prepared):
+    before = prepared.splits.dataset()
+    pd.read_csv(faces)[-5:].to_csv(faces, index=False)
+    after = pad.prepare(prepared, faces)
+    assert (after.training_data, after.splits["test"].samples) == (before.training_data, 5)
+
+
+def test_raw_depth_is_never_flattened_to_8_bits(tmp_path):
+    readings = np.arange(400, 900, dtype=np.uint16).reshape(20, 25)
+    cv2.imwrite(str(tmp_path / "d.png"), readings)
+    workspace, listed = pad.Workspace(tmp_path / "w"), tmp_path / "list.csv"
+    listed.write_text("path\nd.png")
+    with pytest.raises(pad.PadError, match="no value above 899"):
+        pad.prepare(workspace, listed, "test")
+    listed.write_text("path,depth\nd.png,d.png")
+    split = pad.prepare(workspace, listed, "test").splits["test"]
+    assert np.array_equal(workspace.splits.store(split).faces(0, ["depth"])["depth"].pixels[..., 0], readings)

@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
-from pad_ensemble.cli.printing import percent, show, table
+from pad_ensemble.cli.printing import show, table
+from pad_ensemble.progress import percent
 
 if TYPE_CHECKING:
     from pad_ensemble.pipelines.export import Exported

@@ -8,8 +8,8 @@ from typer import Option
 
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
-from pad_ensemble.cli.printing import percent, show, table
-from pad_ensemble.progress import log
+from pad_ensemble.cli.printing import show, table
+from pad_ensemble.progress import log, percent
 from pad_ensemble.recipes.files import parse_changes
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ def evaluate(
     members: Annotated[str | None, Option(metavar="A,B", help="Only these, and the fusions of them.")] = None,
     metric: o.MetricText = None,
     positive: o.Positive = None,
+    refit: Annotated[bool, Option(help="Refit the fusion without each member, to show its contribution.")] = True,
     seed: o.Seed = 0,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
@@ -67,13 +68,8 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Measure members and fusions, at thresholds from val."""
-    show(
-        pad.evaluate(
-            pad.Workspace(workspace, trust_code), split, metric, positive, o.comma_separated(members), seed, device
-        ),
-        as_json,
-        evaluation_lines,
-    )
+    opened, names = pad.Workspace(workspace, trust_code), o.comma_separated(members)
+    show(pad.evaluate(opened, split, metric, positive, names, seed, device, refit), as_json, evaluation_lines)
 
 
 def fused_lines(fused: "Fused") -> Iterator[str]:

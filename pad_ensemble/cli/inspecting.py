@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
 from pad_ensemble.cli.data import dataset_lines
-from pad_ensemble.cli.printing import percent, show, table
+from pad_ensemble.cli.printing import show, table
+from pad_ensemble.progress import percent
 from pad_ensemble.recipes.files import catalogue
 
 if TYPE_CHECKING:

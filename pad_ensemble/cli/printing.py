@@ -21,7 +21,3 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     cells = [list(header), *([f"{cell:,}" if type(cell) is int else str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells if any(row)]
-
-
-def percent(rate: float | None) -> str:
-    return "-" if rate is None else f"{rate:.3%}" if 0 < min(rate, 1 - rate) < 0.01 else f"{rate:.2%}"

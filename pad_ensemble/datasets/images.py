@@ -15,6 +15,7 @@ from pad_ensemble.errors import PadError
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}
 MAX_PIXELS = 120_000_000
 MAX_FILE_BYTES = 1 << 30
+DARKEST_16_BIT_PHOTO = 4096
 
 # Our own limit stands in for this warning.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -48,13 +49,20 @@ def read_image(path: str | Path, keep_16_bits: bool = False) -> Pixels:
         raise UnreadableImage(path, "is missing" if isinstance(error, FileNotFoundError) else str(error)) from None
     _require_sane_header(path, content)
     # Unlike imread, imdecode refuses a JPEG that is cut short instead of filling it with grey.
-    flags = cv2.IMREAD_COLOR_RGB | (cv2.IMREAD_ANYDEPTH if keep_16_bits else 0)
-    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
     if pixels is None:
         raise UnreadableImage(path, "is cut short or damaged")
     if pixels.dtype not in (np.uint8, np.uint16):
         raise UnreadableImage(path, f"has {pixels.dtype} pixels; save it with 8 or 16 bits")
-    return pixels
+    if keep_16_bits or pixels.dtype == np.uint8:
+        return pixels
+    if 0 < pixels.max() < DARKEST_16_BIT_PHOTO:
+        raise UnreadableImage(
+            path,
+            f"has 16 bits but no value above {pixels.max()}, like a sensor's raw readings, which 8 bits would flatten. "
+            "List it in a column 'depth' or 'ir' as well, or scale it to the full range",
+        )
+    return (pixels >> 8).astype(np.uint8)
 
 
 def read_frame(path: str | Path, number: int) -> Pixels:
@@ -71,7 +79,10 @@ def read_frame(path: str | Path, number: int) -> Pixels:
 
 def read_faces(paths: Mapping[str, str], box_cell: str, frame: str, margin: float) -> dict[str, Face]:
     """Every plane of one sample, cut to its box plus `margin`. The box is in the RGB image's pixels."""
-    rgb = read_frame(paths["rgb"], int(frame)) if frame else read_image(paths["rgb"])
+    is_another_plane = paths["rgb"] in (paths.get("depth"), paths.get("ir"))
+    rgb = read_frame(paths["rgb"], int(frame)) if frame else read_image(paths["rgb"], is_another_plane)
+    if rgb.dtype != np.uint8:
+        rgb = cv2.convertScaleAbs(rgb, alpha=255 / max(int(rgb.max()), 1))
     height, width = rgb.shape[:2]
     box = usable_box(box_cell, height, width)
     faces = {"rgb": Face(rgb, box).with_margin(margin)}

@@ -8,7 +8,7 @@ import hashlib
 import mmap
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,9 +40,10 @@ class ImageFiles:
         self.boxes, self.frames = column(samples, "box").tolist(), column(samples, "frame").tolist()
         self.margin = margin
 
-    def faces(self, row: int, planes: Iterable[str]) -> dict[str, Face]:
-        paths = {plane: self.paths[plane][row] for plane in ("rgb", *planes) if plane in self.paths}
-        return read_faces(paths, self.boxes[row], self.frames[row], self.margin)
+    def faces(self, row: int, planes: Collection[str]) -> dict[str, Face]:
+        paths = {plane: listed[row] for plane, listed in self.paths.items()}
+        wanted = {plane: path for plane, path in paths.items() if plane in planes or path == paths["rgb"]}
+        return read_faces(wanted, self.boxes[row], self.frames[row], self.margin)
 
 
 class PixelStore:
@@ -65,7 +66,7 @@ class PixelStore:
         """Which samples have this plane. An unreadable sample has none."""
         return self.field(plane, "height") > 0 if plane in self.index else np.zeros(len(self), dtype=bool)
 
-    def faces(self, row: int, planes: Iterable[str]) -> dict[str, Face]:
+    def faces(self, row: int, planes: Collection[str]) -> dict[str, Face]:
         """Those of `planes` that the sample has."""
         if self.files:
             return self._decoded(self.files, row, planes)
@@ -77,7 +78,7 @@ class PixelStore:
                 faces[plane] = Face(pixels, Box(left, top, right, bottom) if right else None)
         return faces
 
-    def _decoded(self, files: ImageFiles, row: int, planes: Iterable[str]) -> dict[str, Face]:
+    def _decoded(self, files: ImageFiles, row: int, planes: Collection[str]) -> dict[str, Face]:
         faces = files.faces(row, planes)
         for plane, face in faces.items():
             if _digest(np.ascontiguousarray(face.pixels)) != self.field(plane, "digest")[row]:

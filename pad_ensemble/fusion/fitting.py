@@ -28,12 +28,12 @@ def out_of_fold(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int 
     folds = held_out_folds(val.is_attack, val.subjects)
     if not folds:
         return None
-    fused = np.empty(len(val.scores))
+    ranks = np.empty(len(val.scores))
     for held_out in folds:
-        fused[held_out] = (
-            _Fitter(recipe, val.rows(~held_out), metric, seed).fit(val.members).apply(val.scores[held_out])
-        )
-    return metric.value(fused, val.is_attack)
+        fused = _Fitter(recipe, val.rows(~held_out), metric, seed).fit(val.members).apply(val.scores)
+        # Each fold's fusion has a scale of its own. Ranks within all of val put them on one, and use no label.
+        ranks[held_out] = np.searchsorted(np.sort(fused), fused[held_out])
+    return metric.value(ranks, val.is_attack)
 
 
 def refit_without_each(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0) -> dict[str, FittedFusion]:

@@ -14,10 +14,12 @@ from pad_ensemble.metrics import Figures, Floats, Metric, bootstrap_intervals, e
 from pad_ensemble.pipelines.fuse import chosen_metric, fitted_of, val_scores
 from pad_ensemble.pipelines.score import member_scores
 from pad_ensemble.pipelines.splits import chosen_test_split, labelled
+from pad_ensemble.progress import log
 from pad_ensemble.workspace import Workspace, is_stale, why_fusion_is_stale
 from pad_ensemble.workspace.records import FusionRecord, MemberRecord, Split
 
 Kind = Literal["member", "fusion"]
+FEWEST_GROUPS = 5
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,12 @@ def evaluate(
     members: Sequence[str] = (),
     seed: int = 0,
     device: str | None = None,
+    refit: bool = True,
 ) -> Evaluation:
-    """By default on the labelled test split, or else on val, by the current fusion's metric, for every member."""
+    """By default on the labelled test split, or else on val, by the current fusion's metric, for every member.
+
+    `refit` measures each member's contribution, which costs one fit of the fusion per member.
+    """
     chosen = labelled(_split_to_evaluate(workspace, split))
     records, fusions, notes = _usable(workspace, chosen, members)
     current = fusions.get(workspace.current_fusion or "")
@@ -87,13 +93,15 @@ def evaluate(
         notes.append("Fusions and thresholds were fitted on val, so these figures flatter them.")
     notes += filter(None, [wanted.caveat(attack_flags(reported.samples))])
     resampled = next((name for name in ("subject", "video") if column(reported.samples, name).nunique() > 1), "sample")
+    if resampled != "sample" and (groups := reported.samples[resampled].nunique()) < FEWEST_GROUPS:
+        notes.append(f"There are only {groups} {resampled}s in {chosen.name}, so the intervals are rough.")
     return Evaluation(
         split=chosen.name,
         metric=wanted,
         results=_results(val, reported, wanted, resampled, seed),
         resampled=resampled,
         current=current.name if current else None,
-        without=_without_each(workspace, current, reported, wanted) if current else {},
+        without=_without_each(workspace, current, reported, wanted) if current and refit else {},
         per_video=_results(val.by_video(), reported.by_video(), wanted, resampled, seed)
         if has(reported.samples, "video")
         else [],
@@ -167,6 +175,7 @@ def _without_each(workspace: Workspace, fusion: FusionRecord, reported: Scored, 
         return {}
     val = val_scores(workspace, [workspace.members[name] for name in fusion.members])
     recipe, is_attack = FusionRecipe.checked(fusion.recipe, f"Fusion {fusion.name}"), attack_flags(reported.samples)
+    log.info(f"Refitting {fusion.name} without each of its {len(fusion.members)} members")
     figures = {}
     for name, refitted in refit_without_each(recipe, val, fusion.metric, fusion.seed).items():
         val_fused, fused = (

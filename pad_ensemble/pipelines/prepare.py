@@ -73,13 +73,13 @@ def prepare(
             made[name], problems[name] = _build(workspace, name, samples, margin, options, before.splits.get(name))
         _report(workspace, made, problems, options)
         splits = before.splits | {name: record for name, record in made.items() if record}
-        if not split:
-            splits = {name: record for name, record in splits.items() if name in made or name not in FITTING_SPLITS}
-            if kept := [name for name in splits if name not in made]:
-                log.info(f"Kept from before: {first_few(kept)}.")
-        is_first = not split or not before.layout
-        metric = manifest.metric if is_first and manifest.metric else before.metric if split else Dataset().metric
-        dataset = Dataset(layout=layout if is_first else before.layout, metric=metric, splits=splits)
+        if not split and (kept := [name for name in splits if name not in made]):
+            log.info(f"Kept from before: {first_few(kept)}.")
+        # The source of train says what data set this is. A test list that comes later does not.
+        if "train" in made or not before.layout:
+            dataset = Dataset(layout=layout, metric=manifest.metric or Dataset().metric, splits=splits)
+        else:
+            dataset = before.model_copy(update={"splits": splits})
         workspace.splits.save(dataset)
         warn_of_leaks(workspace)
     return dataset

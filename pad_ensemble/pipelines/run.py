@@ -13,11 +13,11 @@ from pad_ensemble.pipelines.evaluate import Evaluation, evaluate
 from pad_ensemble.pipelines.fuse import Fused, FuseOptions, chosen_metric, fuse, load_fusion_recipe, val_scores
 from pad_ensemble.pipelines.prepare import PrepareOptions, prepare
 from pad_ensemble.pipelines.splits import chosen_test_split
-from pad_ensemble.pipelines.submit import Submission, SubmitOptions, submit
+from pad_ensemble.pipelines.submit import Submission, SubmitOptions, load_format, submit
 from pad_ensemble.pipelines.train import Job, TrainOptions, build_trainer, finished_member, plan_job, run_job
 from pad_ensemble.pipelines.trained import recipe_of, require_scorable
 from pad_ensemble.progress import log, show_progress
-from pad_ensemble.recipes.files import find_recipe, is_recipe_file, read_recipe, recipe_name
+from pad_ensemble.recipes.files import is_recipe_file, recipe_name
 from pad_ensemble.recipes.pipeline import PipelineRecipe, load_pipeline_recipe
 from pad_ensemble.training.devices import resolve_device
 from pad_ensemble.training.ranks import Ranks
@@ -68,7 +68,7 @@ def run(
     for device in options.devices:
         resolve_device(device)
     chosen_metric(workspace.splits.dataset().metric, options.metric, options.positive)
-    read_recipe(find_recipe("submissions", recipe.format))
+    form = load_format(recipe.format)
 
     if source is not None:
         prepare(workspace, source, options=options.prepare)
@@ -88,7 +88,7 @@ def run(
     if test is None:
         log.info("There is no test split to submit. Add one with: prepare LIST --split test")
         return Outcome(members, fusions, best, None, None)
-    out = options.out or workspace.root / ("submission.csv" if recipe.format == "csv" else "submission")
+    out = options.out or workspace.root / f"submission{form.suffix}"
     submission = submit(workspace, out, SubmitOptions(format=recipe.format, splits=[test.name], device=train.device))
     measurable = test.is_labelled and test.live and test.attack
     evaluation = (

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pad_ensemble.datasets.manifest import COLUMNS, LABEL_COLUMNS, column, has
+from pad_ensemble.datasets.words import split_name
 from pad_ensemble.errors import PadError
 from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.metrics import Codes
@@ -52,7 +53,7 @@ def chosen_test_split(workspace: Workspace, name: str | None) -> Split:
     names = workspace.splits.dataset().test_splits
     if name is None and len(names) > 1:
         raise PadError(f"There are several test splits ({', '.join(names)}). Choose one with --split.")
-    return workspace.splits[name or next(iter(names), "test")]
+    return workspace.splits[split_name(name) if name else next(iter(names), "test")]
 
 
 def labelled(split: Split) -> Split:

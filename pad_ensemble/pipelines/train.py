@@ -16,7 +16,7 @@ from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.metrics import Floats, auc, probability
 from pad_ensemble.pipelines.splits import labelled
-from pad_ensemble.pipelines.trained import read_weights, require_planes, require_scorable, training_of
+from pad_ensemble.pipelines.trained import read_weights, recipe_of, require_planes, require_scorable, training_of
 from pad_ensemble.progress import log
 from pad_ensemble.recipes.files import flattened, recipe_name
 from pad_ensemble.recipes.member import MemberRecipe, ScheduleName, load_member_recipe
@@ -88,14 +88,14 @@ class Job:
         }
 
     def settings(self) -> dict[str, Any]:
-        return _settings(self.recipe.model_dump(mode="json"), self.origins())
+        return _settings(self.recipe, self.origins())
 
     def differences(self, member: MemberRecord) -> list[str]:
         """The settings in which a finished member is not what this job would make."""
         if member.training is None:
             return ["it was imported"]
         new = self.settings()
-        old = _settings(member.training.recipe, member.training.model_dump(include=set(self.origins())))
+        old = _settings(recipe_of(member), member.training.model_dump(include=set(self.origins())))
         return [f"{key} was {old.get(key)}" for key in sorted({*old, *new}) if old.get(key) != new.get(key)]
 
 
@@ -156,8 +156,6 @@ def build_trainer(workspace: Workspace, job: Job, ranks: Ranks) -> Trainer:
         seed_torch(job.options.seed, torch.device("cpu"))
         member = build_member(recipe, labels.heads, levels, read_weights(job.start) if job.start else None)
         learner = Learner(member, recipe, labels.available)
-    if learner.left_out:
-        log.info(f"{job.name}: train has no {', '.join(learner.left_out)}, so those heads are left out of the loss.")
     batches = Batches(store, labels, learner.targets, views, recipe.augment, levels, job.options.seed)
     return Trainer(job.name, learner, batches, recipe.schedule, ranks)
 
@@ -171,6 +169,8 @@ def _train(workspace: Workspace, job: Job, ranks: Ranks) -> MemberRecord:
         f"{job.name}: {job.schedule} schedule, {plan.steps:,} steps of {plan.schedule.batch_size} "
         f"({plan.steps / plan.steps_per_epoch:.1f} epochs) on {ranks.device} in {trainer.precision}"
     )
+    if left_out := trainer.state.learner.left_out:
+        log.info(f"{job.name}: train has no {', '.join(left_out)}, so the loss leaves that out.")
     run = fingerprint(job.settings(), dataset.training_data, dataset.splits["train"].order, ranks.count)
     checkpoint = workspace.members.checkpoint_file(job.name, run)
     if ranks.on_first(checkpoint.exists):
@@ -218,8 +218,9 @@ def _train(workspace: Workspace, job: Job, ranks: Ranks) -> MemberRecord:
     return ranks.on_first(save)
 
 
-def _settings(recipe: Mapping[str, Any], origins: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in flattened(recipe).items() if key not in IDLE_KEYS} | dict(origins)
+def _settings(recipe: MemberRecipe, origins: Mapping[str, Any]) -> dict[str, Any]:
+    keys = flattened(recipe.model_dump(mode="json"))
+    return {key: value for key, value in keys.items() if key not in IDLE_KEYS} | dict(origins)
 
 
 def _starting_weights(workspace: Workspace, source: str | Path | None) -> Path | None:

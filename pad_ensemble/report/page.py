@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 import jinja2
 
-from pad_ensemble.progress import duration
+from pad_ensemble.progress import duration, percent
 from pad_ensemble.report import mistakes, pictures, plots
 from pad_ensemble.report.contents import Contents
 
@@ -17,16 +17,11 @@ def render_page(contents: Contents) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"rate": _rate, "area": _area, "score": _score, "counted": _counted, "duration": duration}
+    templates.filters |= {"rate": percent, "area": _area, "score": _score, "counted": _counted, "duration": duration}
     templates.filters["number"] = "{:,}".format
     templates.globals |= {"mistakes": mistakes, "pictures": pictures, "plots": plots}
     with plots.house_style():
         return templates.get_template("page.html").render(vars(contents), version=version("pad-ensemble"))
-
-
-def _rate(rate: float) -> str:
-    """With a further digit where the first two would hide the difference from 0% or 100%."""
-    return format(rate, ".3%" if 0 < min(rate, 1 - rate) < 0.01 else ".2%")
 
 
 def _area(auc: float) -> str:

@@ -29,6 +29,12 @@ class Format(Settings):
     # Shown whenever the file is written.
     note: str | None = None
 
+    @property
+    def suffix(self) -> str:
+        if self.zip_entry:
+            return ".zip"
+        return ".json" if self.writer == "json-object" else ".csv" if self.separator == "," else ".txt"
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.columns.count("score") != 1:
