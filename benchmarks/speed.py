@@ -152,9 +152,7 @@ def main() -> None:
         return f"{theirs:,.1f} | {mine:,.1f} | {mine / theirs:.1f}x"
 
     print(f"Batches of 32 px patches a second, plain | ours | ratio: {compared('loading')}\n")
-    print(
-        "| member | precision | training: plain | ours | ratio | scoring: plain | ours | ratio | largest gap in logits |"
-    )
+    print("| member | precision | training: plain | ours | ratio | scoring: plain | ours | ratio | gap in logits |")
     print("|---" * 9 + "|")
     for name in members:
         gap = np.abs(sides[0][name, "logits"] - sides[1][name, "logits"]).max()

@@ -16,7 +16,13 @@ os.environ["OMP_NUM_THREADS"] = "1"
 NARROW = {
     "light32": {"network.width": 0.5, "schedule.steps": 80, "schedule.batch_size": 32},
     "light48": {"network.width": 0.25, "schedule.steps": 60, "schedule.batch_size": 32},
-    "cdcn": {"network.width": 0.0625, "schedule.steps": 80, "schedule.learning_rate": 0.01, "views.size": 32},
+    "cdcn": {
+        "network.width": 0.0625,
+        "network.theta": 1,
+        "schedule.steps": 80,
+        "schedule.learning_rate": 0.01,
+        "views.size": 32,
+    },
 }
 
 

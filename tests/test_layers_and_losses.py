@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from pad_ensemble.models import losses
 from pad_ensemble.models.attention import ChannelAttention
-from pad_ensemble.models.layers import CentralDifferenceConv
+from pad_ensemble.models.layers import CentralDifferenceConv, folded_for_scoring
 from pad_ensemble.views.batch import Target
 
 
@@ -95,7 +95,7 @@ def test_the_centre_loss_is_the_mean_squared_distance_and_has_its_own_learning_r
     loss = losses.Centre(outputs)
     loss.centres.data = torch.tensor([[0.0, 0], [1, 0]])
     assert loss(outputs, labels(0, 1)).item() == pytest.approx((25 + 1) / 2)
-    assert loss.optimiser_group(weight=0.25)["lr"] == 2
+    assert loss.optimiser_group(weight=0.25, adaptive=False)["lr"] == 2
 
 
 def test_channel_attention_equals_the_published_formula():
@@ -104,3 +104,10 @@ def test_channel_attention_equals_the_published_formula():
     energy = x.flatten(2) @ x.flatten(2).mT
     attention = (energy.amax(dim=-1, keepdim=True) - energy).softmax(dim=-1)
     torch.testing.assert_close(layer(x), x + 0.5 * (attention @ x.flatten(2)).view_as(x))
+
+
+def test_folding_leaves_alone_a_convolution_that_changes_its_own_weight():
+    network = torch.nn.Sequential(torch.nn.utils.spectral_norm(torch.nn.Conv2d(3, 4, 3)), torch.nn.BatchNorm2d(4))
+    with torch.no_grad():
+        network(x := torch.randn(4, 3, 8, 8))
+        torch.testing.assert_close(folded_for_scoring(network)(x), network.eval()(x))

@@ -56,8 +56,17 @@ def test_a_second_run_reuses_members_and_leaves_the_best_fusion_current(two_ligh
 
 def test_a_changed_default_does_not_stop_a_member_being_reused(workspace, two_lights, cli):
     before = workspace.members.all()
-    assert cli("run", two_lights, "--workspace", workspace.root).code == 0
+    ran = cli("run", two_lights, "--workspace", workspace.root)
+    assert ran.code == 0
+    assert "network.width was 0.5" in ran.err
     assert workspace.members.all() == before
+
+
+def test_a_source_that_would_undo_finished_members_needs_force(workspace, two_lights, tmp_path, cli):
+    before = workspace.splits.dataset()
+    ran = cli("run", two_lights, miniatures.celeba_spoof(tmp_path / "download"), "--workspace", workspace.root)
+    assert "--force" in ran.err
+    assert workspace.splits.dataset() == before
 
 
 @pytest.mark.parametrize(

@@ -203,3 +203,16 @@ def test_raw_depth_is_never_flattened_to_8_bits(tmp_path):
     listed.write_text("path,depth\nd.png,d.png")
     split = pad.prepare(workspace, listed, "test").splits["test"]
     assert np.array_equal(workspace.splits.store(split).faces(0, ["depth"])["depth"].pixels[..., 0], readings)
+
+
+def test_a_users_own_val_is_kept_and_a_made_one_follows_train(faces, tmp_path):
+    table, train_only = pd.read_csv(faces), faces.with_name("train.csv")
+    table[table["split"] == "train"].drop(columns="split").to_csv(train_only, index=False)
+    workspace = pad.Workspace(tmp_path / "w")
+
+    def sizes(*arguments):
+        return [split.samples for split in pad.prepare(workspace, *arguments).splits.values()]
+
+    assert sizes(train_only) == sizes(train_only, "train") == [104, 24]
+    assert sizes(faces, "val") == [104, 64]
+    assert sizes(train_only) == [128, 64]

@@ -12,6 +12,8 @@ import timm
 import torch
 
 import pad_ensemble as pad
+from pad_ensemble.models.member import Member
+from pad_ensemble.pipelines.distill import teacher_chances
 from pad_ensemble.pipelines.train import build_trainer, plan_job
 from pad_ensemble.pipelines.trained import load_member
 from pad_ensemble.recipes.member import Schedule, load_member_recipe
@@ -129,6 +131,29 @@ def test_a_nan_loss_stops_with_the_last_good_checkpoint_kept(prepared, monkeypat
     assert "going on from step 5" in caplog.text
 
 
+def test_a_checkpoint_survives_smaller_passes_and_is_not_given_up_unasked(prepared, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        failing_at(patch, 5, raising(KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            train(prepared)
+    with pytest.raises(pad.PadError, match=r"unfinished run.*--force"):
+        train(prepared, changes={"schedule.steps": 2})
+    train(prepared, changes={"schedule.accumulate": 2})
+    assert "going on from step 4" in caplog.text
+
+
+def test_a_scoring_pass_that_does_not_fit_is_made_in_parts(workspace, monkeypatch):
+    whole, real = pad.score(workspace, ["cdcn"])["cdcn"], Member.forward
+
+    def cramped(self, views):
+        return real(self, views) if len(views) < 20 else raising(torch.OutOfMemoryError())()
+
+    monkeypatch.setattr(Member, "forward", cramped)
+    for file in workspace.root.rglob("scores-*"):
+        file.unlink()
+    np.testing.assert_allclose(pad.score(workspace, ["cdcn"], device="cpu")["cdcn"], whole, atol=1e-5)
+
+
 def test_running_out_of_memory_names_the_setting_to_change(prepared, monkeypatch):
     failing_at(monkeypatch, 0, raising(torch.OutOfMemoryError()))
     with pytest.raises(pad.PadError, match=r"schedule\.accumulate=2"):
@@ -159,6 +184,8 @@ def test_a_finished_member_is_reused_and_is_replaced_only_by_force_and_only_when
         ("cdcn", "score.output=map", "Unknown network output 'map'"),
         ("cdcn", "views.planes=[depth]", "needs depth images"),
         ("lgsc", "augment.mix=[vh-mixup]", "needs hard labels"),
+        ("cdcn", "network.head=[]", "cannot be built"),
+        ("cdcn", "schedule.accumulate=8", "cannot be split"),
         ("cdnc", "views.grid=1", "Did you mean 'cdcn'"),
         ("timm:resnet1", "views.grid=1", "Did you mean 'resnet1"),
     ],
@@ -183,6 +210,10 @@ def test_weights_from_a_file_reach_the_backbone(prepared, tmp_path):
     assert torch.equal(first_weights(prepared, "aenet", weights=file)["trunk.conv1.weight"], given["conv1.weight"])
     with pytest.raises(pad.PadError, match="has no pretrained weights"):
         first_weights(prepared, "cdcn", weights=file)
+    job = plan_job(prepared, "aenet", None, pad.TrainOptions(weights=file))
+    before = job.settings()
+    safetensors.torch.save_file(given | {"fc.bias": given["fc.bias"] + 1}, file)
+    assert job.settings() != before
 
 
 def test_init_from_takes_a_member_of_another_workspace(prepared, trained):
@@ -216,11 +247,13 @@ def test_a_split_without_the_margin_that_a_member_trained_with_is_refused(manife
     pad.prepare(workspace, manifest, "test")
     with pytest.raises(pad.PadError, match=r"margin of 0\.25"):
         pad.score(workspace)
+    pd.read_csv(manifest).assign(x=0, y=0, w=200, h=200).to_csv(boxed, index=False)
+    pad.prepare(workspace, boxed, "test", pad.PrepareOptions(reading))
+    with pytest.raises(pad.PadError, match="test has 0"):
+        pad.score(workspace)
 
 
 def test_a_student_learns_from_soft_labels_and_stays_out_of_a_bare_fusion(workspace, cli):
-    from pad_ensemble.pipelines.distill import teacher_chances
-
     chances, labels = teacher_chances(workspace), workspace.splits.samples(workspace.splits["train"])["label"]
     assert 0 < chances[labels == "live"].mean() < 0.5 < chances[labels == "attack"].mean() < 1
     ran = cli("distill", "--student", "light32", *FLAGS, "--workspace", workspace.root)

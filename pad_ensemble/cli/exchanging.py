@@ -9,7 +9,6 @@ from typer import Argument, Option
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
 from pad_ensemble.cli.printing import show
-from pad_ensemble.cli.submitting import UnreadableScore
 from pad_ensemble.errors import first_few
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ def export_scores(
     out: Annotated[Path, Option(metavar="FILE", help="The CSV to write; gzipped if it ends in .gz.")],
     split: o.TestSplit = None,
     members: Members = None,
-    unreadable_score: UnreadableScore = None,
+    unreadable_score: o.UnreadableScore = None,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
     workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,

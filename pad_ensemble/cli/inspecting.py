@@ -37,7 +37,7 @@ def _status_lines(status: "Status") -> Iterator[str]:
             ", ".join(member.scored),
         ]
         for member in status.members
-    ] + [[name, "in training, or interrupted", "-", ""] for name in status.unfinished]
+    ] + [[name, "new run in training, or interrupted", "-", ""] for name in status.unfinished]
     if members:
         yield from ["", *table(["member", "state", "val AUC", "scores"], members)]
     fusions = [

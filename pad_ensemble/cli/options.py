@@ -27,6 +27,10 @@ Protocol = Annotated[str | None, Option(help="One of a known data set's protocol
 Epochs = Annotated[float | None, Option(help="Train for this many epochs, in place of the schedule's length.")]
 Schedule = Annotated[Literal["short", "full"] | None, Option(help="By default, short on a CPU and full on a GPU.")]
 NoPretrained = Annotated[bool, Option("--no-pretrained", help="Start backbones from random weights.")]
+UnreadableScore = Annotated[
+    float | None, Option(min=0, max=1, metavar="P", help="The chance of attack for an image that cannot be read.")
+]
+Weights = Annotated[Path | None, Option(metavar="FILE", help="The backbone's pretrained weights, if offline.")]
 SkipUnreadable = Annotated[
     bool, Option("--skip-unreadable", help="Leave out and list unreadable train and val images.")
 ]

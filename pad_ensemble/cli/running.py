@@ -34,6 +34,7 @@ def run(
     protocol: o.Protocol = None,
     live_label: o.LiveLabel = None,
     skip_unreadable: o.SkipUnreadable = False,
+    unreadable_score: o.UnreadableScore = None,
     seed: o.Seed = 0,
     device: o.Device = None,
     devices: Annotated[str | None, Option(metavar="A,B", help="Train members side by side, one per device.")] = None,
@@ -52,6 +53,7 @@ def run(
         positive=positive,
         split=split,
         out=out,
+        unreadable_score=unreadable_score,
     )
     show(pad.run(pad.Workspace(workspace, trust_code), pipeline, source, options), as_json, _outcome_lines)
 

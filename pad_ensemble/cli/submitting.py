@@ -12,10 +12,6 @@ from pad_ensemble.cli.printing import show
 if TYPE_CHECKING:
     from pad_ensemble.pipelines.submit import Submission
 
-UnreadableScore = Annotated[
-    float | None, Option(min=0, max=1, metavar="P", help="The chance of attack for an image that cannot be read.")
-]
-
 
 def submit(
     out: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
@@ -27,7 +23,7 @@ def submit(
         Path | None, Option("--list", metavar="FILE", help="The organisers' list, for order and echoed columns.")
     ] = None,
     fusion: Annotated[str | None, Option(metavar="NAME", help="By default, the current one.")] = None,
-    unreadable_score: UnreadableScore = None,
+    unreadable_score: o.UnreadableScore = None,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
     workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,

@@ -1,6 +1,5 @@
 """`train-member`, `score` and `distill`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -22,9 +21,7 @@ def train_member(
     changes: o.Changes = None,
     schedule: o.Schedule = None,
     no_pretrained: o.NoPretrained = False,
-    weights: Annotated[
-        Path | None, Option(metavar="FILE", help="The backbone's pretrained weights, if offline.")
-    ] = None,
+    weights: o.Weights = None,
     init_from: Annotated[str | None, Option(metavar="MEMBER", help="Start from a member: its name or folder.")] = None,
     force: Annotated[bool, Option("--force", help="Replace the member of this name.")] = False,
     seed: o.Seed = 0,
@@ -60,6 +57,7 @@ def distill(
     changes: o.Changes = None,
     schedule: o.Schedule = None,
     no_pretrained: o.NoPretrained = False,
+    weights: o.Weights = None,
     force: Annotated[bool, Option("--force", help="Replace the student of this name.")] = False,
     seed: o.Seed = 0,
     device: o.Device = None,
@@ -69,7 +67,7 @@ def distill(
 ) -> None:
     """Train one member on what the current fusion says of train."""
     options = pad.TrainOptions(
-        epochs, parse_changes(changes or []), schedule, seed, device, not no_pretrained, force=force
+        epochs, parse_changes(changes or []), schedule, seed, device, not no_pretrained, weights, force=force
     )
     show(pad.distill(pad.Workspace(workspace, trust_code), student, name, options), as_json, member_lines)
 
@@ -81,6 +79,6 @@ def member_lines(member: "MemberRecord") -> list[str]:
     assert training is not None
     views = Views(**training.recipe["views"]).count
     return [
-        f"{member.name}: val AUC {training.val_auc:.4f} at step {training.best_step:,}; {training.parameters:,} "
-        f"parameters, {training.flops_per_view / 1e9:.3g} GFLOPs a view and {views} views a score, {duration(training.seconds)}"
+        f"{member.name}: val AUC {training.val_auc:.4f} at step {training.best_step:,}, {duration(training.seconds)}; "
+        f"{training.parameters:,} parameters; a score takes {views} x {training.flops_per_view / 1e9:.3g} GFLOPs"
     ]

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 # Height x width x 3. RGB is uint8; depth and IR may be uint16.
 Pixels = NDArray[Any]
 MIN_BOX_SIDE = 3
+# A box that covers this share of its image leaves no context worth the name.
+TIGHT = 0.95
 
 
 class Box(NamedTuple):

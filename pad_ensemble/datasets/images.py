@@ -62,7 +62,7 @@ def read_image(path: str | Path, keep_16_bits: bool = False) -> Pixels:
             f"has 16 bits but no value above {pixels.max()}, like a sensor's raw readings, which 8 bits would flatten. "
             "List it in a column 'depth' or 'ir' as well, or scale it to the full range",
         )
-    return (pixels >> 8).astype(np.uint8)
+    return np.right_shift(pixels, 8).astype(np.uint8)
 
 
 def read_frame(path: str | Path, number: int) -> Pixels:

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
-from pad_ensemble.datasets.faces import Box, Face, Pixels
+from pad_ensemble.datasets.faces import TIGHT, Box, Face, Pixels
 from pad_ensemble.datasets.images import UnreadableImage, read_faces
 from pad_ensemble.datasets.manifest import PLANE_COLUMNS, column, has
 from pad_ensemble.errors import PadError
@@ -100,6 +100,12 @@ class Decoded:
     def contents(self) -> dict[str, Codes]:
         """What each image and its box are, wherever and whether they are stored."""
         return {plane: entries[:, 1:] for plane, entries in self.index.items() if entries.any()}
+
+    def has_context(self) -> bool:
+        """Whether most images reach well beyond their box."""
+        rgb = dict(zip(FIELDS, self.index["rgb"].T, strict=True))
+        in_box = (rgb["right"] - rgb["left"]) * (rgb["bottom"] - rgb["top"])
+        return bool(np.mean((in_box > 0) & (in_box < TIGHT * rgb["height"] * rgb["width"])) > 0.5)
 
     def index_bytes(self) -> bytes:
         return safetensors.numpy.save(self.index)

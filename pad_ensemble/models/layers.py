@@ -90,7 +90,9 @@ def folded_for_scoring(network: Network) -> Network:
                 setattr(parent, name, child.as_plain())
         for conv_name, norm_name in _conv_then_norm(parent):
             convolution, norm = getattr(parent, conv_name), getattr(parent, norm_name, None)
-            if isinstance(convolution, nn.Conv2d) and type(norm) is nn.BatchNorm2d and norm.track_running_stats:
+            # A subclass or a hook may change the weight before using it.
+            is_plain = type(convolution) is nn.Conv2d and not convolution._forward_pre_hooks
+            if is_plain and type(norm) is nn.BatchNorm2d and norm.track_running_stats:
                 setattr(parent, conv_name, fuse_conv_bn_eval(convolution, norm))
                 setattr(parent, norm_name, nn.Identity())
     return network

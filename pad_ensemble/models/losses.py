@@ -12,6 +12,8 @@ from pad_ensemble.models.member import attack_logit, output_named
 from pad_ensemble.views.batch import Target
 
 Outputs = Mapping[str, Tensor]
+# Adam's steps are as large as its learning rate, so a rate meant for SGD is scaled down by this.
+ADAM_PACE = 0.05
 
 
 class Loss(nn.Module):
@@ -31,7 +33,7 @@ class Loss(nn.Module):
     def term(self, output: Tensor, target: Target, place: int) -> Tensor:
         raise NotImplementedError
 
-    def optimiser_group(self, weight: float) -> dict[str, Any]:
+    def optimiser_group(self, weight: float, adaptive: bool) -> dict[str, Any]:
         """The loss's own parameters, and any settings in which they differ from the network's."""
         return {"params": list(self.parameters())}
 
@@ -157,9 +159,10 @@ class Centre(Loss):
     def term(self, output: Tensor, target: Target, place: int) -> Tensor:
         return (output - target.values.round() @ self.centres).square().sum(dim=1).mean()
 
-    def optimiser_group(self, weight: float) -> dict[str, Any]:
-        # Dividing by the weight moves the centres at the same pace however much the term counts.
-        return super().optimiser_group(weight) | {"lr": self.learning_rate / weight, "momentum": 0, "weight_decay": 0}
+    def optimiser_group(self, weight: float, adaptive: bool) -> dict[str, Any]:
+        # Dividing by the weight moves the centres at one pace however much the term counts. Adam does that itself.
+        rate = self.learning_rate * (ADAM_PACE if adaptive else 1 / weight)
+        return super().optimiser_group(weight, adaptive) | {"lr": rate, "momentum": 0, "weight_decay": 0}
 
 
 LOSSES: dict[str, type[Loss]] = {

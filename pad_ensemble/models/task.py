@@ -39,11 +39,8 @@ class Task:
         if self.pretrained and self.weights:
             options["pretrained_cfg_overlay"] = {"file": self.weights}
         options = {"num_classes": 0, "in_chans": self.channels} | options
-        try:
-            with self.loading_weights(name):
-                return timm.create_model(name, pretrained=self.pretrained, **options)
-        except TypeError as error:
-            raise PadError(f"timm's {name} does not take these network settings: {error}") from None
+        with self.loading_weights(name):
+            return timm.create_model(name, pretrained=self.pretrained, **options)
 
     def normalise_for(self, backbone: Any) -> Normalise:
         return Normalise(self.channels, backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
@@ -63,5 +60,6 @@ class Task:
             cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
             raise PadError(
                 f"The pretrained weights of {name} could not be {how} ({cause}). Give a copy of them with "
-                "--weights FILE, or train from random weights with --no-pretrained."
+                "--weights FILE (in run, --set MEMBER.network.weights=FILE), or start from random weights with "
+                "--no-pretrained."
             ) from None

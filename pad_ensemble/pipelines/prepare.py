@@ -21,7 +21,7 @@ from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.pipelines.leaks import warn_of_leaks
 from pad_ensemble.pipelines.splits import write_split
 from pad_ensemble.progress import log
-from pad_ensemble.workspace import Workspace
+from pad_ensemble.workspace import Workspace, is_stale
 from pad_ensemble.workspace.files import file_name, write_bytes
 from pad_ensemble.workspace.records import FITTING_SPLITS, Dataset, Split
 
@@ -43,6 +43,8 @@ class PrepareOptions:
     store: bool = True
     # Finds the box of each sample that has none: a callable, or a name that `load_detector` knows, such as "yunet".
     detector: Detector | str | None = None
+    # Refuse a change that would put trained members out of date.
+    protect_members: bool = False
 
 
 def prepare(
@@ -56,9 +58,12 @@ def prepare(
         manifest = _with_boxes(manifest, options.boxes)
     for note in manifest.notes:
         log.warning(note)
-    parts = {split: _rows_of(manifest.samples, split, source)} if split else _splits(manifest.samples, options.seed)
+    parts = {split: _rows_of(manifest.samples, split, source)} if split else _splits(manifest.samples)
+    origins = dict.fromkeys(parts, "alone" if split else "source")
     for name, samples in parts.items():
         _check(name, samples, source)
+    if _needs_a_made_val(workspace.splits.dataset(), parts, alone=bool(split)):
+        parts, origins["val"] = _with_made_val(parts, options.seed), "made"
     if options.detector:
         detector = load_detector(options.detector)
         parts = {name: with_detected_boxes(samples, detector, name) for name, samples in parts.items()}
@@ -72,7 +77,9 @@ def prepare(
         for name, samples in parts.items():
             made[name], problems[name] = _build(workspace, name, samples, margin, options, before.splits.get(name))
         _report(workspace, made, problems, options)
-        splits = before.splits | {name: record for name, record in made.items() if record}
+        splits = before.splits | {
+            name: record.model_copy(update={"origin": origins[name]}) for name, record in made.items() if record
+        }
         if not split and (kept := [name for name in splits if name not in made]):
             log.info(f"Kept from before: {first_few(kept)}.")
         # The source of train says what data set this is. A test list that comes later does not.
@@ -80,6 +87,7 @@ def prepare(
             dataset = Dataset(layout=layout, metric=manifest.metric or Dataset().metric, splits=splits)
         else:
             dataset = before.model_copy(update={"splits": splits})
+        _mind_the_members(workspace, before, dataset, options.protect_members)
         workspace.splits.save(dataset)
         warn_of_leaks(workspace)
     return dataset
@@ -101,19 +109,38 @@ def _rows_of(samples: pd.DataFrame, split: str, source: Path) -> pd.DataFrame:
     return samples
 
 
-def _splits(samples: pd.DataFrame, seed: int) -> dict[str, pd.DataFrame]:
+def _splits(samples: pd.DataFrame) -> dict[str, pd.DataFrame]:
     parts = dict(list(samples.groupby("split", sort=False))) if has(samples, "split") else {"train": samples}
-    if "train" in parts and "val" not in parts and (column(parts["train"], "label") != "").all():
-        train, by = parts["train"], grouping(parts["train"])
-        in_val = choose_val(train, seed)
-        parts |= {"train": train[~in_val], "val": train[in_val]}
-        log.info(f"There is no val split, so {in_val.sum():,} samples of train became one (seed {seed}).")
-        if by != "subject":
-            log.warning(
-                "There are no subjects, so frames of one person may leak from train into val and flatter its figures. "
-                "A 'subject' column prevents that."
-            )
     return {name: parts[name] for name in sorted(parts, key=lambda name: (name != "train", name != "val"))}
+
+
+def _needs_a_made_val(before: Dataset, parts: dict[str, pd.DataFrame], alone: bool) -> bool:
+    """A val that was cut from train is cut again with each new train. One that the user added alone is theirs."""
+    origin = before.splits["val"].origin if "val" in before.splits else None
+    if "val" in parts and "train" not in parts and origin == "made":
+        log.warning("The val that this replaces was cut from train. To train on its samples, prepare train again.")
+    return "train" in parts and "val" not in parts and (origin == "made" if alone else origin != "alone")
+
+
+def _with_made_val(parts: dict[str, pd.DataFrame], seed: int) -> dict[str, pd.DataFrame]:
+    train = parts["train"]
+    in_val = choose_val(train, seed)
+    log.info(f"There is no val split, so {in_val.sum():,} samples of train became one (seed {seed}).")
+    if grouping(train) != "subject":
+        log.warning(
+            "There are no subjects, so frames of one person may leak from train into val and flatter its figures. "
+            "A 'subject' column prevents that."
+        )
+    return {"train": train[~in_val], "val": train[in_val]} | {name: parts[name] for name in parts if name != "train"}
+
+
+def _mind_the_members(workspace: Workspace, before: Dataset, after: Dataset, protect: bool) -> None:
+    members = workspace.members.all().values()
+    if outdated := [each.name for each in members if is_stale(each, after) and not is_stale(each, before)]:
+        problem = f"This changes the train or val split of {first_few(outdated)}"
+        if protect:
+            raise PadError(f"{problem}. Leave out SOURCE to go on with the data as prepared, or retrain with --force.")
+        log.warning(f"{problem}, so they are out of date until they are trained again or the change is undone.")
 
 
 def _check(name: str, samples: pd.DataFrame, source: Path) -> None:
@@ -151,7 +178,13 @@ def _build(
     write_bytes(folder / INDEX_FILE, decoded.index_bytes())
     counts = {"skipped" if name in FITTING_SPLITS else "unreadable": len(problems)}
     # With no stamp, the next run looks at the unreadable files again and reports them again.
-    details = {"margin": margin, "stored": decoded.stored, "stamp": "" if problems else stamp, **counts}
+    details = {
+        "margin": margin,
+        "has_context": decoded.has_context(),
+        "stored": decoded.stored,
+        "stamp": "" if problems else stamp,
+        **counts,
+    }
     return write_split(workspace, name, folder, samples, decoded.contents(), **details), problems
 
 
@@ -180,7 +213,7 @@ def _report(
     )
     if empty := [name for name, record in made.items() if record is None]:
         raise PadError(
-            f"{listing}\nThat is all of {first_few(empty)}. Paths start from the list's folder, or from --root."
+            f"{listing}\nThat is all of {first_few(empty)}. Paths start from the list's folder, or from prepare --root."
         )
     if any(problems.get(name) for name in FITTING_SPLITS) and not options.skip_unreadable:
         raise PadError(f"{listing}\nMend them, or leave out those of train and val with --skip-unreadable.")

@@ -7,13 +7,13 @@ from pathlib import Path
 from queue import Queue
 from typing import Any
 
-from pad_ensemble.errors import PadError, unknown
+from pad_ensemble.errors import PadError, first_few, unknown
 from pad_ensemble.fusion import check_direction
 from pad_ensemble.pipelines.evaluate import Evaluation, evaluate
 from pad_ensemble.pipelines.fuse import Fused, FuseOptions, chosen_metric, fuse, load_fusion_recipe, val_scores
 from pad_ensemble.pipelines.prepare import PrepareOptions, prepare
 from pad_ensemble.pipelines.splits import chosen_test_split
-from pad_ensemble.pipelines.submit import Submission, SubmitOptions, load_format, submit
+from pad_ensemble.pipelines.submit import Submission, SubmitOptions, checked_format, load_format, submit
 from pad_ensemble.pipelines.train import Job, TrainOptions, build_trainer, finished_member, plan_job, run_job
 from pad_ensemble.pipelines.trained import recipe_of, require_scorable
 from pad_ensemble.progress import log, show_progress
@@ -21,7 +21,7 @@ from pad_ensemble.recipes.files import is_recipe_file, recipe_name
 from pad_ensemble.recipes.pipeline import PipelineRecipe, load_pipeline_recipe
 from pad_ensemble.training.devices import resolve_device
 from pad_ensemble.training.ranks import Ranks
-from pad_ensemble.workspace import Workspace
+from pad_ensemble.workspace import Workspace, is_stale
 from pad_ensemble.workspace.records import MemberRecord, Split
 
 EVERY_MEMBER = "*"
@@ -39,6 +39,7 @@ class RunOptions:
     split: str | None = None
     # By default, a file named submission in the workspace.
     out: Path | None = None
+    unreadable_score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -62,17 +63,29 @@ def run(
     recipe = pipeline if isinstance(pipeline, PipelineRecipe) else load_pipeline_recipe(pipeline)
     train = replace(options.train, device=options.devices[0]) if options.devices else options.train
     changes = _changes_by_name(recipe, recipe.set | dict(train.changes))
-    jobs = [_job(workspace, member, replace(train, changes=changes[recipe_name(member)])) for member in recipe.members]
+    jobs = [
+        plan_job(workspace, each, None, replace(train, changes=changes[recipe_name(each)])) for each in recipe.members
+    ]
     for strategy in recipe.fusions:
         load_fusion_recipe(strategy, changes[recipe_name(strategy)])
     for device in options.devices:
         resolve_device(device)
     chosen_metric(workspace.splits.dataset().metric, options.metric, options.positive)
-    form = load_format(recipe.format)
+    out = options.out or workspace.root / f"submission{load_format(recipe.format).suffix}"
+    submitting = SubmitOptions(recipe.format, unreadable_score=options.unreadable_score, device=train.device)
+    checked_format(out, submitting)
 
     if source is not None:
-        prepare(workspace, source, options=options.prepare)
+        prepare(workspace, source, options=replace(options.prepare, protect_members=not train.force))
     test = _test_split(workspace, options.split)
+    if test and test.unreadable and options.unreadable_score is None:
+        raise PadError(
+            f"{test.unreadable:,} images of {test.name} cannot be read. Mend them, or add --unreadable-score P."
+        )
+    jobs = [
+        job if is_recipe_file(each) else _as_finished(workspace, job)
+        for each, job in zip(recipe.members, jobs, strict=True)
+    ]
     for job in jobs:
         _rehearse(workspace, job, test)
     members = _train_all(workspace, jobs, options.devices)
@@ -88,8 +101,7 @@ def run(
     if test is None:
         log.info("There is no test split to submit. Add one with: prepare LIST --split test")
         return Outcome(members, fusions, best, None, None)
-    out = options.out or workspace.root / f"submission{form.suffix}"
-    submission = submit(workspace, out, SubmitOptions(format=recipe.format, splits=[test.name], device=train.device))
+    submission = submit(workspace, out, replace(submitting, splits=[test.name]))
     measurable = test.is_labelled and test.live and test.attack
     evaluation = (
         evaluate(workspace, test.name, members=fusing.members, seed=train.seed, device=train.device)
@@ -112,20 +124,18 @@ def _changes_by_name(recipe: PipelineRecipe, changes: Mapping[str, Any]) -> dict
     return by_name
 
 
-def _job(workspace: Workspace, source: str, options: TrainOptions) -> Job:
-    """A finished built-in member keeps its own settings, apart from those that this run asks for."""
-    job = plan_job(workspace, source, None, options)
-    member = workspace.members.find(job.name)
-    if options.force or is_recipe_file(source) or not (member and member.training):
+def _as_finished(workspace: Workspace, job: Job) -> Job:
+    """A finished member is reused with its own settings, unless this run asks for others by name."""
+    member, options = workspace.members.find(job.name), job.options
+    if options.force or not (member and member.training) or is_stale(member, workspace.splits.dataset()):
         return job
-    if member.training.schedule != (options.schedule or member.training.schedule):
+    kept = replace(job, recipe=options.applied_to(recipe_of(member), f"The settings of {job.name}"))
+    other_schedule = options.schedule not in (None, member.training.schedule)
+    if other_schedule or kept.recipe.network.name != job.recipe.network.name or kept.differences(member):
         return job
-    kept = options.applied_to(recipe_of(member), f"The settings of {job.name}")
-    return (
-        replace(job, recipe=kept, schedule=member.training.schedule)
-        if kept.network.name == job.recipe.network.name
-        else job
-    )
+    if differences := job.differences(member):
+        log.warning(f"{job.name} was not trained as this pipeline would train it: {first_few(differences)}.")
+    return kept
 
 
 def _test_split(workspace: Workspace, name: str | None) -> Split | None:

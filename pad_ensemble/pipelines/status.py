@@ -71,8 +71,9 @@ def _next_step(
 ) -> str:
     if "val" not in dataset.splits:
         return "prepare SOURCE, or import-scores FILE --split val"
-    if to_train := unfinished + [member.name for member in members if member.out_of_date]:
-        return f"train-member {to_train[0]}, with the same options as before"
+    current = {member.name for member in members if not member.out_of_date}
+    if to_train := sorted({*unfinished, *(member.name for member in members)} - current):
+        return f"train-member, as when {to_train[0]} was started"
     if not members:
         return "train-member light32, or run quick"
     if not any(fusion.current and not fusion.out_of_date for fusion in fusions):

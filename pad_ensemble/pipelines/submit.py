@@ -56,8 +56,7 @@ class Submission:
 def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None = None) -> Submission:
     """Score what is missing, and write one finite score per listed sample. On an error `out` stays as it was."""
     options, out = options or SubmitOptions(), Path(out)
-    form, fusion = load_format(options.format), workspace.fusion(options.fusion)
-    _check_name(out, form, options)
+    form, fusion = checked_format(out, options), workspace.fusion(options.fusion)
     splits = _chosen_splits(workspace, options.splits)
     samples = pd.concat([workspace.splits.samples(split).assign(split=split.name) for split in splits])
     samples = samples.fillna("").reset_index(drop=True)
@@ -92,11 +91,16 @@ def load_format(name_or_file: str | Path) -> Format:
     return Format.checked(read_recipe(find_recipe("submissions", name_or_file)), f"Format {name_or_file}")
 
 
-def _check_name(out: Path, form: Format, options: SubmitOptions) -> None:
+def checked_format(out: Path, options: SubmitOptions) -> Format:
+    """The format asked for, once it is sure that `out` can be such a file."""
+    form = load_format(options.format)
+    if out.is_dir():
+        raise PadError(f"{out} is a folder. Give --out the name of a file.")
     if out.suffix.lower() == ".gz" or (out.suffix.lower() == ".zip" and not form.zip_entry):
         raise PadError(f"Format {options.format} is no {out.suffix} file. Give --out another ending, or set --format.")
     if options.list_file and out.resolve() == Path(options.list_file).resolve():
         raise PadError(f"{out} is the organisers' list, which would be lost. Give --out another name.")
+    return form
 
 
 def _chosen_splits(workspace: Workspace, names: Sequence[str]) -> list[Split]:

@@ -35,8 +35,10 @@ from pad_ensemble.workspace import Workspace, is_stale
 from pad_ensemble.workspace.files import file_name, write_bytes
 from pad_ensemble.workspace.records import MemberRecord, Training
 
-# These change neither the weights nor the scores.
-IDLE_KEYS = ("description", "schedule.checkpoint_seconds")
+# These change neither the weights nor the scores. (A file of pretrained weights counts by its content.)
+IDLE_KEYS = ("description", "schedule.checkpoint_seconds", "network.weights")
+# These change only how a step is computed, so a run can go on with others, as after running out of memory.
+RESUMABLE_KEYS = ("schedule.accumulate", "schedule.compile", "schedule.precision")
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,9 @@ class TrainOptions:
     def applied_to(self, recipe: MemberRecipe, origin: object) -> MemberRecipe:
         changes = dict(self.changes)
         if self.epochs is not None:
-            changes["schedule.epochs"] = self.epochs
-        if self.weights and not self.pretrained:
-            raise PadError("--weights gives pretrained weights and --no-pretrained refuses them. Use one of the two.")
+            changes |= {"schedule.epochs": self.epochs, "schedule.steps": None}
+        if self.weights and (self.init_from or not self.pretrained):
+            raise PadError("--weights, --init-from and --no-pretrained each say how to start. Use one of them.")
         if self.weights:
             changes |= {"network.pretrained": True, "network.weights": str(self.weights)}
         if not self.pretrained:
@@ -81,10 +83,12 @@ class Job:
     teacher: Floats | None = None
 
     def origins(self) -> dict[str, Any]:
+        network = self.recipe.network
+        start = self.start or (Path(network.weights) if network.weights and network.pretrained else None)
         return {
             "seed": self.options.seed,
-            "started_from": self.start and fingerprint(self.start.read_bytes()),
-            "teacher": None if self.teacher is None else fingerprint(self.teacher.tobytes()),
+            "started_from": fingerprint(start.read_bytes()) if start and start.is_file() else None,
+            "teacher": None if self.teacher is None else fingerprint(np.sort(self.teacher).tobytes()),
         }
 
     def settings(self) -> dict[str, Any]:
@@ -134,19 +138,26 @@ def run_job(workspace: Workspace, job: Job) -> MemberRecord:
 def finished_member(workspace: Workspace, job: Job) -> MemberRecord | None:
     """The member that makes this job needless, if there is one. One with other settings is not given up unasked."""
     member = workspace.members.find(job.name)
-    if member is None or job.options.force:
+    if job.options.force:
         return None
-    if differences := job.differences(member):
+    if member and (differences := job.differences(member)):
         raise PadError(
             f"There is already a member {job.name}, with other settings ({first_few(differences, 3)}). Replace it with "
             "--force, or keep both with train-member --as NAME."
         )
-    return None if is_stale(member, workspace.splits.dataset()) else member
+    if member and not is_stale(member, workspace.splits.dataset()):
+        return member
+    if job.name in workspace.members.unfinished() and not _checkpoint_file(workspace, job).exists():
+        raise PadError(
+            f"{job.name} has an unfinished run, with other settings or data. Repeat its command to go on with it, "
+            "start afresh with --force, or keep both with train-member --as NAME."
+        )
+    return None
 
 
 def build_trainer(workspace: Workspace, job: Job, ranks: Ranks) -> Trainer:
     train, recipe = workspace.splits["train"], job.recipe
-    views = recipe.views.model_copy(update={"margin": min(recipe.views.margin, train.margin)})
+    views = recipe.views.model_copy(update={"margin": min(recipe.views.margin, train.usable_margin)})
     require_planes(workspace, job.name, views, train)
     store = workspace.splits.store(train)
     labels = Labels(workspace.splits.samples(train), recipe.network.heads, job.teacher)
@@ -165,14 +176,15 @@ def _train(workspace: Workspace, job: Job, ranks: Ranks) -> MemberRecord:
     trainer = build_trainer(workspace, job, ranks)
     val, plan, batches = dataset.splits["val"], trainer.plan, trainer.batches
     store, samples = workspace.splits.store(val), workspace.splits.samples(val)
+    checkpoint = _checkpoint_file(workspace, job)
     log.info(
-        f"{job.name}: {job.schedule} schedule, {plan.steps:,} steps of {plan.schedule.batch_size} "
+        f"{job.name}: {job.schedule} schedule, {plan.steps:,} steps of {trainer.pass_size * trainer.passes} "
         f"({plan.steps / plan.steps_per_epoch:.1f} epochs) on {ranks.device} in {trainer.precision}"
     )
     if left_out := trainer.state.learner.left_out:
         log.info(f"{job.name}: train has no {', '.join(left_out)}, so the loss leaves that out.")
-    run = fingerprint(job.settings(), dataset.training_data, dataset.splits["train"].order, ranks.count)
-    checkpoint = workspace.members.checkpoint_file(job.name, run)
+    if "live_map" in batches.targets and "depth_map" in batches.labels.available - {batches.labels.live_map_plane}:
+        log.warning(f"{job.name}: most live samples of train have no depth map, so all get the binary map.")
     if ranks.on_first(checkpoint.exists):
         trainer.state.restore(ranks.on_first(checkpoint.read_bytes))
         log.info(f"{job.name}: going on from step {trainer.state.progress.step:,}")
@@ -216,6 +228,11 @@ def _train(workspace: Workspace, job: Job, ranks: Ranks) -> MemberRecord:
         return record
 
     return ranks.on_first(save)
+
+
+def _checkpoint_file(workspace: Workspace, job: Job) -> Path:
+    settings = {key: value for key, value in job.settings().items() if key not in RESUMABLE_KEYS}
+    return workspace.members.checkpoint_file(job.name, fingerprint(settings, workspace.splits.dataset().training_data))
 
 
 def _settings(recipe: MemberRecipe, origins: Mapping[str, Any]) -> dict[str, Any]:

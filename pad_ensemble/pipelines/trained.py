@@ -70,10 +70,11 @@ def require_scorable(
     from pad_ensemble.training.levels import bit_depth
 
     require_planes(workspace, member, views, split)
-    if split.margin < views.margin:
+    if split.usable_margin < views.margin:
         raise PadError(
-            f"{member} trains with a margin of {views.margin:g} around the face, and {split.name} has {split.margin:g}. "
-            "Prepare that split with boxes and as much --margin, or train with --set views.margin=0."
+            f"{member} trains with a margin of {views.margin:g} around the face, and {split.name} has "
+            f"{split.usable_margin:g}. Prepare that split from whole frames, with boxes and as much --margin. For "
+            "tight crops, train with --set views.margin=0."
         )
     for plane in views.planes:
         if (bits := bit_depth(workspace.splits.store(split), plane, split.name)) != levels[plane].bits:

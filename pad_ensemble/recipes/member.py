@@ -93,7 +93,7 @@ class MemberRecipe(Settings):
     def changed(self, changes: Mapping[str, Any], origin: object) -> Self:
         values = self.model_dump(mode="json")
         if "schedule.epochs" in changes:
-            values["schedule"]["steps"] = None
+            values["schedule"] |= {"steps": None, "validations": None}
         return self.checked(merged(values, changes), origin)
 
 

@@ -1,7 +1,7 @@
 """Thumbnails of samples, and of the views that members cut from them."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -85,7 +85,7 @@ def _spread(rows: Codes, count: int = PER_STRIP) -> Codes:
     return rows[np.linspace(0, len(rows) - 1, min(count, len(rows)), dtype=int)]
 
 
-def _faces(part: Part, row: int, planes: Iterable[str]) -> dict[str, Face]:
+def _faces(part: Part, row: int, planes: Collection[str]) -> dict[str, Face]:
     try:
         return part.store.faces(row, planes) if part.store else {}
     except PadError:

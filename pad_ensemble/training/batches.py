@@ -49,7 +49,7 @@ class RawBatch(NamedTuple):
 
 def map_planes(targets: Collection[str], labels: Labels) -> list[str]:
     """The stored maps that these targets are made from."""
-    wanted = {"depth_map" if name == "live_map" else name for name in targets}
+    wanted = {labels.live_map_plane if name == "live_map" else name for name in targets}
     return [plane for plane in MAP_PLANES if plane in wanted & labels.available]
 
 
@@ -109,5 +109,5 @@ class Batches:
             known = batch.tensor(self.holds["reflection_map"][rows] | ~is_attack)
             targets["reflection_map"] = Target(maps["reflection_map"] * attack, known)
         binary = Target(live.expand(-1, 1, self.views.size, self.views.size), label.known)
-        targets["live_map"] = targets.get("depth_map", binary)
+        targets["live_map"] = targets["depth_map"] if self.labels.live_map_plane and "depth_map" in targets else binary
         return {name: target for name, target in targets.items() if name in self.targets}

@@ -1,6 +1,7 @@
 """Choosing a device, and setting it up for speed in training and for exactness in scoring."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from functools import cache
 import torch
 
 from pad_ensemble.errors import PadError
+from pad_ensemble.progress import log
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
@@ -18,6 +20,9 @@ def resolve_device(name: str | None) -> torch.device:
     """The device named, or else a CUDA GPU where there is one."""
     try:
         device = torch.device(name if name not in (None, "auto") else "cuda" if torch.cuda.is_available() else "cpu")
+        if device.type == "cuda" and "LOCAL_RANK" in os.environ:
+            # torchrun's processes take a GPU each, counting from the one named.
+            device = torch.device("cuda", (device.index or 0) + int(os.environ["LOCAL_RANK"]))
         torch.empty(1, device=device)
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).partition("\n")[0].partition(". ")[0]
@@ -34,6 +39,19 @@ def training_precision(wanted: str, device: torch.device) -> str:
     if device.type == "cuda":
         return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp16"
     return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+@cache
+def can_compile(device: torch.device) -> bool:
+    """Found by trying, since it takes a recent GPU, Triton and a C compiler."""
+    if device.type != "cuda":
+        return False
+    try:
+        torch.compile(lambda x: x.sin() + 1)(torch.zeros(8, device=device))
+    except Exception as error:
+        log.info(f"torch.compile does not work here ({type(error).__name__}), so training runs without it.")
+        return False
+    return True
 
 
 def autocast(precision: str, device: torch.device) -> torch.autocast:

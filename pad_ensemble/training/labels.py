@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.datasets.manifest import CLASS_COLUMNS, attack_flags, has
+from pad_ensemble.datasets.manifest import CLASS_COLUMNS, attack_flags, column, has
 from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.metrics import Codes, Flags, Floats
 
@@ -27,6 +27,9 @@ class Labels:
                 self.classes[name] = np.where(self.is_attack, np.where(codes < 0, UNKNOWN, codes + 1), 0)
                 self.heads[name] = max(self.heads[name], int(codes.max()) + 2)
         self.available = {"label", "live_map", *self.classes, *(name for name in MAP_PLANES if has(samples, name))}
+        # Live samples with no depth map are left out of that loss, which is only bearable while most have one.
+        has_depth = (column(samples, "depth_map") != "")[~self.is_attack].mean() >= 0.5
+        self.live_map_plane = "depth_map" if has_depth else None
         if "attributes" in self.heads and has(samples, "attributes"):
             self.attributes, self.has_attributes = _attribute_bits(samples["attributes"])
             self.heads["attributes"] = self.attributes.shape[1]

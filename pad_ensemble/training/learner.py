@@ -39,7 +39,7 @@ class Learner(nn.Module):
         groups: list[dict[str, Any]] = [
             {"params": [parameter for parameter in parameters if parameter.ndim > 1]},
             {"params": [parameter for parameter in parameters if parameter.ndim <= 1], "weight_decay": 0},
-            *(loss.optimiser_group(weight) for weight, loss in self.terms),
+            *(loss.optimiser_group(weight, schedule.optimiser != "sgd") for weight, loss in self.terms),
         ]
         groups = [group | {"peak": group.get("lr", schedule.learning_rate)} for group in groups if group["params"]]
         common: dict[str, Any] = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay}
@@ -73,7 +73,9 @@ def _example_outputs(member: Member, recipe: MemberRecipe) -> Mapping[str, Tenso
     try:
         with torch.no_grad():
             outputs = member.outputs(torch.zeros(1, channels, size, size))
-    except (RuntimeError, AssertionError, ValueError) as error:
+    except (RuntimeError, AssertionError, ValueError, TypeError) as error:
         raise PadError(f"{recipe.network.name} cannot take {channels} channels at views.size={size}: {error}") from None
+    if not all(isinstance(output, Tensor) for output in outputs.values()):
+        raise PadError(f"Network {recipe.network.name} must return a tensor of logits, or a dict of tensors.")
     output_named(outputs, recipe.score.output)
     return outputs

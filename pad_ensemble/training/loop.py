@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from pad_ensemble.progress import duration, log, progress_bar
 from pad_ensemble.recipes.member import Schedule
 from pad_ensemble.threads import prefetched
 from pad_ensemble.training.batches import Batches, RawBatch
-from pad_ensemble.training.devices import seed_torch, training_precision, tuned
+from pad_ensemble.training.devices import can_compile, seed_torch, training_precision, tuned
 from pad_ensemble.training.learner import Learner
 from pad_ensemble.training.members import on_device
 from pad_ensemble.training.ranks import Ranks
@@ -63,13 +62,25 @@ class Trainer:
         self.plan = Plan.of(schedule, len(batches))
         device = ranks.device
         self.precision = training_precision(schedule.precision, device)
-        on_device(learner.to(device).train().member, device)
+        self.passes = schedule.accumulate * ranks.count
+        if schedule.batch_size < 2 * self.passes:
+            raise PadError(
+                f"A batch of {schedule.batch_size} cannot be split into {self.passes} passes of two samples or more. "
+                "Raise schedule.batch_size, or lower schedule.accumulate or views.size."
+            )
+        self.pass_size = round(schedule.batch_size / self.passes)
+        on_device(learner.train().member, device)
+        learner.to(device)
         scaler = torch.GradScaler(device.type, enabled=self.precision == "fp16")
         self.state = RunState(learner, learner.optimiser(schedule), scaler)
         self.loss_of: Any = learner
         if ranks.count > 1:
             self.loss_of = DistributedDataParallel(learner, find_unused_parameters=True)
-        self.compiled = torch.compile(self.loss_of) if self._worth_compiling() else self.loss_of
+        self.compiled = self.loss_of
+        if self._worth_compiling():
+            # All members share one forward method. Without a reset, the second is compiled for shapes that vary.
+            torch.compiler.reset()
+            self.compiled = torch.compile(self.loss_of, dynamic=False)
 
     def run(self, validator: Validator, save: Callable[[bytes], None]) -> RunState:
         """Train from the state's step to the last. `save` gets a snapshot at each validation, and by the clock."""
@@ -103,13 +114,12 @@ class Trainer:
 
     def raw_batches(self) -> Iterator[RawBatch]:
         """This rank's part of each remaining batch. `schedule.batch_size` is the total over ranks and passes."""
-        passes, ranks = self.plan.schedule.accumulate, self.ranks
-        size = max(round(self.plan.schedule.batch_size / (passes * ranks.count)), 2)
-        first, last = (step * passes * ranks.count for step in (self.state.progress.step, self.plan.steps))
+        ranks = self.ranks
+        first, last = (step * self.passes for step in (self.state.progress.step, self.plan.steps))
         numbers = range(first + ranks.rank, last, ranks.count)
         # Training on a CPU needs every core, and gathering beside it only makes torch's threads wait for each other.
         ahead = map if ranks.device.type == "cpu" else prefetched
-        return iter(ahead(lambda number: self.batches.gather(number, size), numbers))
+        return iter(ahead(lambda number: self.batches.gather(number, self.pass_size), numbers))
 
     def step(self, raw_batches: Iterator[RawBatch]) -> torch.Tensor:
         state, schedule, device = self.state, self.plan.schedule, self.ranks.device
@@ -168,13 +178,11 @@ class Trainer:
         if not math.isfinite(value):
             raise PadError(
                 f"{self.name}: the loss or the scores turned NaN by step {self.state.progress.step}. Any earlier "
-                f"checkpoint is kept. Try --set schedule.learning_rate={self.plan.schedule.learning_rate / 4:g} or "
-                "--set schedule.precision=fp32."
+                "checkpoint is kept. Go on with --set schedule.precision=fp32, or start again with --force and "
+                f"--set schedule.learning_rate={self.plan.schedule.learning_rate / 4:g}."
             )
 
     def _worth_compiling(self) -> bool:
         if self.plan.schedule.compile != "auto":
             return self.plan.schedule.compile
-        return (
-            self.ranks.device.type == "cuda" and self.plan.steps >= STEPS_WORTH_COMPILING and bool(find_spec("triton"))
-        )
+        return self.plan.steps >= STEPS_WORTH_COMPILING and can_compile(self.ranks.device)

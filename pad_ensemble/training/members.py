@@ -1,6 +1,7 @@
 """Building a member from its recipe, and running it as a scorer."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 
 import torch
 
@@ -12,7 +13,7 @@ from pad_ensemble.models.member import Member
 from pad_ensemble.models.networks import build_network
 from pad_ensemble.models.task import Task
 from pad_ensemble.recipes.member import MemberRecipe
-from pad_ensemble.training.devices import autocast, tuned
+from pad_ensemble.training.devices import tuned
 from pad_ensemble.training.scoring import CPU_PASS_PIXELS, GPU_PASS_PIXELS, Scorer
 from pad_ensemble.views.settings import Levels, Views
 
@@ -41,16 +42,22 @@ def build_member(
 
 
 def on_device(member: Member, device: torch.device) -> Member:
-    return member.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    with tuned(device, True, "Its weights do not fit. Use fewer members at a time, or another --device."):
+        return member.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def scorer_of(member: Member, views: Views, device: torch.device, precision: str = "fp32") -> Scorer:
+def scorer_of(member: Member, views: Views, device: torch.device) -> Scorer:
     folded = on_device(folded_for_scoring(member), device)
 
+    def logits(pixels: torch.Tensor) -> torch.Tensor:
+        """A pass that does not fit in memory is made in halves."""
+        with suppress(torch.OutOfMemoryError) if len(pixels) > 1 else nullcontext():
+            return folded(pixels.to(device))
+        return torch.cat([logits(half) for half in pixels.chunk(2)])
+
     def run(pixels: Pixels) -> Floats:
-        advice = "Score fewer members at a time, or with --device cpu."
-        with tuned(device, True, advice), torch.inference_mode(), autocast(precision, device):
-            return folded(torch.from_numpy(pixels).to(device)).cpu().double().numpy()
+        with tuned(device, True, "Even one view does not fit. Lower views.size."), torch.inference_mode():
+            return logits(torch.from_numpy(pixels)).cpu().double().numpy()
 
     return Scorer(views, run, CPU_PASS_PIXELS if device.type == "cpu" else GPU_PASS_PIXELS)
 

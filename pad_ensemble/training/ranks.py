@@ -1,7 +1,6 @@
 """The processes that share one job under torchrun. Without torchrun there is one."""
 
 import atexit
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
@@ -27,7 +26,7 @@ class Ranks:
     def join(cls, device_name: str | None) -> Self:
         device = resolve_device(device_name)
         if device.type == "cuda":
-            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", device.index or 0)))
+            device = torch.device("cuda", device.index or 0)
             torch.cuda.set_device(device)
         if not distributed.is_torchelastic_launched():
             return cls(device)

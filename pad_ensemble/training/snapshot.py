@@ -56,7 +56,8 @@ class RunState:
         notes = json.loads(parts["notes"]["json"].numpy().tobytes())
         self.progress, self.best_weights = Progress(**notes["progress"]), parts.get("best", {})
         self.learner.load_state_dict(parts["learner"])
-        self.scaler.load_state_dict(notes["scaler"])
+        if notes["scaler"]:
+            self.scaler.load_state_dict(notes["scaler"])
         parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
         for place, parameter in enumerate(parameters):
             for name, tensor in parts.get(f"moments{place}", {}).items():
@@ -66,4 +67,9 @@ class RunState:
 
 
 def to_safetensors(tensors: Mapping[str, torch.Tensor]) -> bytes:
-    return safetensors.torch.save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
+    # Copies, since safetensors refuses tensors that share memory, as those of a layer with two names do.
+    copies = {
+        name: each.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, each in tensors.items()
+    }
+    return safetensors.torch.save(copies)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import cv2
 import numpy as np
 
-from pad_ensemble.datasets.faces import Box, Face, Pixels
+from pad_ensemble.datasets.faces import TIGHT, Box, Face, Pixels
 from pad_ensemble.views.settings import Views
 
 # On a tight crop there is no context to keep, so this much of each edge stays visible.
@@ -59,8 +59,10 @@ def _region(views: Views, face: Face) -> Pixels:
     pixels, box = face.with_margin(views.margin) if views.margin else (face.tight(), None)
     if not views.hide_face:
         return pixels
+    if Face(pixels, box).tight().size >= TIGHT * pixels.size:
+        box = Box(0, 0, pixels.shape[1], pixels.shape[0]).grown(-VISIBLE_EDGE)
     hidden = pixels.copy()
-    Face(hidden, box or Box(0, 0, pixels.shape[1], pixels.shape[0]).grown(-VISIBLE_EDGE)).tight()[:] = 0
+    Face(hidden, box).tight()[:] = 0
     return hidden
 
 

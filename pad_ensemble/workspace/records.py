@@ -24,8 +24,11 @@ class Split(Settings):
     subjects: int
     # None at all where the split is known only from imported scores.
     planes: tuple[str, ...] = ()
-    # The context that it has around its boxes.
+    # Whether it came with the whole data set, was added alone, or is a val that was cut from train.
+    origin: Literal["source", "alone", "made"] = "alone"
+    # The context kept around its boxes, and whether most of its images reach beyond their box at all.
     margin: float = 0
+    has_context: bool = False
     stored: bool = False
     unreadable: int = 0
     skipped: int = 0
@@ -36,6 +39,10 @@ class Split(Settings):
     labels: Digest
     # Of the list and its files' sizes and dates: while it holds, nothing needs decoding again.
     stamp: str = ""
+
+    @property
+    def usable_margin(self) -> float:
+        return self.margin if self.has_context else 0
 
     @property
     def is_labelled(self) -> bool:

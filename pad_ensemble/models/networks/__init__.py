@@ -14,6 +14,13 @@ from pad_ensemble.recipes.member import TIMM_PREFIX, Network
 
 
 def build_network(settings: Network, task: Task) -> nn.Module:
+    try:
+        return _built(settings, task)
+    except (TypeError, ValueError, LookupError, RuntimeError) as error:
+        raise PadError(f"Network {settings.name} cannot be built with these settings: {error!r}") from error
+
+
+def _built(settings: Network, task: Task) -> nn.Module:
     name, options = settings.name, settings.options
     if settings.is_users_code:
         return _users_network(settings)
