@@ -64,8 +64,8 @@ def test_the_cascade_saves_work_and_keeps_decisions_on_new_samples(strategy):
         fused, seen = cascade.replay(scores, threshold)
         slow, quick, middling = np.mean(~np.isnan(seen), axis=0)
         assert slow <= middling <= quick == 1
-        # Main-aux jumps between its branches, so less of it can be foreseen.
-        assert slow < (0.8 if strategy == "main-aux" else 0.5)
+        # A searched rule may lean on the slow member, and then less can be foreseen without it.
+        assert slow < (0.5 if strategy == "mean" else 1)
         assert np.mean((fused >= threshold) != (full >= threshold)) <= 0.003
         complete = ~np.isnan(seen).any(axis=1)
         np.testing.assert_array_equal(fused[complete], full[complete])

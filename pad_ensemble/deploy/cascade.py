@@ -18,6 +18,8 @@ from pad_ensemble.metrics import Codes, Flags, Floats, logit, probability
 COVERAGE = 0.99
 # How far the ends lie from the estimate, in standard errors: the first of these that gives the coverage.
 REACHES = np.arange(1, 6.01, 0.25)
+# New people are harder to foresee than those the lines were fitted on, so the ends then move out by this factor.
+WIDENING = 2
 # Fewer samples of val than this, for each coefficient of a line, tell too little of its errors.
 SAMPLES_PER_COEFFICIENT = 10
 
@@ -31,7 +33,7 @@ class Exit:
     # From a 1 and the known logits to the logit of every member, and each one's standard error.
     coefficients: Floats
     errors: Floats
-    reach: float = 0
+    reach: float
 
     @classmethod
     def fit(cls, fusion: FittedFusion, known: list[int], val: Floats) -> Self | None:
@@ -42,10 +44,9 @@ class Exit:
         coefficients = np.linalg.pinv(inputs) @ logit(val)
         errors = (logit(val) - inputs @ coefficients).std(axis=0, ddof=inputs.shape[1])
         for reach in REACHES.tolist():
-            candidate = cls(fusion, known, coefficients, errors, reach)
-            ends = candidate.estimates(val)
+            ends = cls(fusion, known, coefficients, errors, reach).estimates(val)
             if np.mean((ends.min(axis=0) <= fused) & (fused <= ends.max(axis=0))) >= COVERAGE:
-                return candidate
+                return cls(fusion, known, coefficients, errors, WIDENING * reach)
         return None
 
     def estimates(self, scores: Floats) -> Floats:
