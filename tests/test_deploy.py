@@ -6,12 +6,15 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 
 import pad_ensemble as pad
 from pad_ensemble.datasets.images import read_image
 from pad_ensemble.deploy import bundle as bundle_module
+from pad_ensemble.deploy.quantising import quantised
+from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.metrics import auc
 from pad_ensemble.pipelines import export as export_module
 from pad_ensemble.pipelines.fuse import fused_scores
@@ -229,15 +232,23 @@ def test_int8_refits_and_replaces_the_bundle(cli, trained, bundle, predictor, pa
     assert sorted(name.split(".")[0] for name in after) == ["bundle", "cdcn", "light32", "light48", "notes", "val"]
     assert sorted(name.split(".")[0] for name in after if name in before) == ["bundle", "light48"]
 
-    quantised = pad.Predictor(bundle, cascade=False)
-    assert quantised.ensemble.fusion != predictor.ensemble.fusion
+    small = pad.Predictor(bundle, cascade=False)
+    assert small.ensemble.fusion != predictor.ensemble.fusion
     val = trained.splits.samples(trained.splits["val"])
-    attacks = quantised.predict(val["path"][val["label"] == "attack"], cropped=True)
+    attacks = small.predict(val["path"][val["label"] == "attack"], cropped=True)
     assert np.mean([result.decision == "live" for result in attacks]) <= 0.1
     is_attack = samples["label"] == "attack"
-    areas = [auc(scores_of(each.predict(paths, cropped=True)), is_attack) for each in (predictor, quantised)]
+    areas = [auc(scores_of(each.predict(paths, cropped=True)), is_attack) for each in (predictor, small)]
     assert areas[1] == pytest.approx(areas[0], abs=0.05)
     assert pad.Predictor(bundle).cascade
+
+
+def test_int8_leaves_the_first_convolution_alone(exported, paths):
+    graph = next(exported.folder.glob("light32.*.onnx")).read_bytes()
+    nodes = onnx.load_from_string(quantised(graph, [read_image(paths[0])[None, :32, :32]])).graph.node
+    in_int8 = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    first, *others = [node.input[1] in in_int8 for node in nodes if node.op_type == "Conv"]
+    assert (first, set(others)) == (False, {True})
 
 
 def test_the_cascade_skips_members_and_keeps_most_decisions(exported, predictor, paths):
@@ -304,6 +315,17 @@ def test_a_damaged_or_linked_graph_is_refused(bundle, tmp_path):
     graph.unlink()
     graph.symlink_to(outside)
     with pytest.raises(pad.PadError, match="leads out of the bundle"):
+        pad.Predictor(bundle)
+
+
+def test_a_graph_cannot_read_weights_from_other_files(bundle, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = onnx.load(next(bundle.glob("light32.*.onnx")))
+    onnx.save(model, "graph.onnx", save_as_external_data=True, location="weights.bin")
+    digest = fingerprint((tmp_path / "graph.onnx").read_bytes())
+    shutil.copy("graph.onnx", bundle / f"light32.{digest}.onnx")
+    edit_record(bundle, lambda record: record["members"][1].update(graph=digest))
+    with pytest.raises(pad.PadError, match="onnxruntime cannot load light32"):
         pad.Predictor(bundle)
 
 

@@ -1,5 +1,5 @@
 """Quoting another library's error in one of ours."""
 
 
-def first_line(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0][:200] or type(error).__name__

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from pad_ensemble.datasets.faces import Pixels
-from pad_ensemble.deploy.causes import first_line
+from pad_ensemble.deploy.causes import cause_of
 from pad_ensemble.errors import PadError
 
 Extent = Sequence[float]
@@ -32,7 +32,7 @@ class YuNet:
             self._network = cv2.FaceDetectorYN.create("onnx", content, np.empty(0, np.uint8), (320, 320), confidence)
             self(np.zeros((32, 32, 3), np.uint8))
         except (OSError, cv2.error) as error:
-            raise PadError(f"{weights} cannot be loaded as YuNet ({first_line(error)}). Give {YUNET_FILE}.") from None
+            raise PadError(f"{weights} cannot be loaded as YuNet ({cause_of(error)}). Give {YUNET_FILE}.") from None
 
     def __call__(self, pixels: Pixels) -> list[Extent]:
         for side in YUNET_SIDES:
@@ -107,6 +107,6 @@ def _downloaded_yunet() -> str:
         return hf_hub_download(YUNET_REPOSITORY, YUNET_FILE)
     except Exception as error:  # The hub's client raises errors of several libraries.
         raise PadError(
-            f"YuNet's weights could not be downloaded from {YUNET_REPOSITORY} ({first_line(error)}). Give a copy with "
+            f"YuNet's weights could not be downloaded from {YUNET_REPOSITORY} ({cause_of(error)}). Give a copy with "
             f"--detector {YUNET_FILE}, or use --detector lbp, which needs no download."
         ) from None

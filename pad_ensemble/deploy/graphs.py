@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import torch
 
-from pad_ensemble.deploy.causes import first_line
+from pad_ensemble.deploy.causes import cause_of
 from pad_ensemble.deploy.runtime import INPUT, OUTPUT
 from pad_ensemble.errors import PadError
 from pad_ensemble.models.layers import folded_for_scoring
@@ -32,7 +32,7 @@ def to_onnx(name: str, member: Member, views: Views) -> bytes:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        cause = first_line(error.__cause__ or error)
+        cause = cause_of(error.__cause__ or error)
         raise PadError(f"{name} cannot be exported to ONNX ({cause}). Fuse without it, then export.") from None
     assert program is not None
     model = program.model_proto

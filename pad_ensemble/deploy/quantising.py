@@ -26,13 +26,15 @@ class _Examples:
 
 
 def quantised(graph: bytes, examples: Iterable[Pixels]) -> bytes:
+    model = onnx.load_from_string(graph)
     with tempfile.TemporaryDirectory() as folder, _root_logger_left_alone():
         file = Path(folder) / "int8.onnx"
         quantize_static(
-            onnx.load_from_string(graph),
+            model,
             file,
             _Examples(examples),
             op_types_to_quantize=QUANTISED_OPERATORS,
+            nodes_to_exclude=_stem(model.graph),
             activation_type=QuantType.QUInt8,
             weight_type=QuantType.QInt8,
             per_channel=True,
@@ -40,6 +42,18 @@ def quantised(graph: bytes, examples: Iterable[Pixels]) -> bytes:
             reduce_range=True,
         )
         return file.read_bytes()
+
+
+def _stem(graph: onnx.GraphProto) -> list[str]:
+    """The first convolutions and all before them. They find faint texture in bright pixels, which rounding drowns."""
+    stem, convolved = [], set[str]()
+    for node in graph.node:
+        is_in_stem = convolved.isdisjoint(node.input)
+        if is_in_stem:
+            stem.append(node.name)
+        if node.op_type == "Conv" or not is_in_stem:
+            convolved.update(node.output)
+    return stem
 
 
 @contextmanager

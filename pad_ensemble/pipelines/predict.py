@@ -65,6 +65,7 @@ class Predictor:
         if isinstance(source, Workspace) or not is_bundle(Path(source)):
             self.ensemble = torch_ensemble(_opened(source), fusion, device)
             self.operating_point, self.cascade = point or OperatingPoint(), bool(cascade)
+            self.threshold = self.ensemble.threshold_at(self.operating_point)
         elif fusion or device not in (None, "auto", "cpu"):
             raise PadError(
                 f"The bundle {source} holds one fusion and runs on the CPU. Leave out --fusion and --device."
@@ -73,7 +74,7 @@ class Predictor:
             bundle, self.ensemble = read_bundle(Path(source))
             self.operating_point = point or bundle.operating_point
             self.cascade = bundle.cascade if cascade is None else cascade
-        self.threshold = self.ensemble.threshold_at(self.operating_point)
+            self.threshold = self.ensemble.threshold_at(point) if point else bundle.threshold
         self._detector_source = detector
 
     def predict(
