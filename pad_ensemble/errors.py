@@ -21,3 +21,8 @@ def first_few(items: Iterable[object], shown: int = 5) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
     return ", ".join(names[:shown]) + rest
+
+
+def cause_of(error: BaseException) -> str:
+    """Another library's error, short enough to quote in one of ours."""
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

@@ -1,10 +1,13 @@
 """Finding the parts that are one file each, such as readers and networks, without a list to keep up."""
 
+import os
 import pkgutil
+import sys
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
-from pad_ensemble.errors import unknown
+from pad_ensemble.errors import PadError, unknown
 
 
 def plugin_names(package: str) -> list[str]:
@@ -17,3 +20,15 @@ def load_plugin(package: str, kind: str, name: str) -> ModuleType:
     if name not in (names := plugin_names(package)):
         raise unknown(kind, name, names)
     return import_module(f"{package}.{name.replace('-', '_')}")
+
+
+def users_callable(kind: str, name: str) -> Any:
+    """What `module:callable` names."""
+    # A console script does not search the current folder, which is where people keep such a module.
+    sys.path.append(os.curdir)
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise PadError(f"{kind} {name} cannot be imported: {error}. Check the name and PYTHONPATH.") from None
+    finally:
+        sys.path.remove(os.curdir)

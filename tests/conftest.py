@@ -18,7 +18,6 @@ NARROW = {
     "light48": {"network.width": 0.25, "schedule.steps": 60, "schedule.batch_size": 32},
     "cdcn": {
         "network.width": 0.0625,
-        "network.theta": 1,
         "schedule.steps": 80,
         "schedule.learning_rate": 0.01,
         "views.size": 32,

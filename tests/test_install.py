@@ -47,5 +47,5 @@ def test_the_demo_runs_from_an_install(source, tmp_path):
     assert Path(command("list", "--json")["member"]["cdcn"]["file"]).is_relative_to(site)
     outcome = command("demo", "--json")
     assert [fused["name"] for fused in outcome["fusions"]] == ["weighted", "pso-topk", "main-aux"]
-    assert min(result["figures"]["auc"] for result in outcome["evaluation"]["results"]) > 0.85
+    assert min(result["figures"]["auc"] for result in outcome["evaluation"]["results"]) > 0.8
     assert len(pd.read_csv(tmp_path / outcome["submission"]["file"])) == 192

@@ -30,7 +30,8 @@ PLANE_COLUMNS = {
     "reflection_map": "reflection_map",
 }
 CLASS_COLUMNS = ("attack_type", "illumination", "device")
-LABEL_COLUMNS = ("label", "subject", "video", *CLASS_COLUMNS, "attributes")
+TARGET_COLUMNS = ("label", *CLASS_COLUMNS, "attributes")
+LABEL_COLUMNS = (*TARGET_COLUMNS, "subject", "video")
 COLUMNS = ("id", *PLANE_COLUMNS.values(), "frame", "box", "split", *LABEL_COLUMNS)
 
 

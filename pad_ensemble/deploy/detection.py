@@ -1,7 +1,5 @@
 """Finding the face in a frame. A detector is any callable from RGB pixels to boxes of x, y, width and height."""
 
-import pkgutil
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -9,8 +7,8 @@ import cv2
 import numpy as np
 
 from pad_ensemble.datasets.faces import Pixels
-from pad_ensemble.deploy.causes import cause_of
-from pad_ensemble.errors import PadError
+from pad_ensemble.errors import PadError, cause_of
+from pad_ensemble.plugins import users_callable
 
 Extent = Sequence[float]
 Detector = Callable[[Pixels], Iterable[Extent] | None]
@@ -70,13 +68,7 @@ def load_detector(source: Detector | str | Path) -> Detector:
         return YuNet() if source == "yunet" else LbpCascade()
     if Path(source).suffix.lower() == ".onnx" or ":" not in str(source):
         return YuNet(source)
-    sys.path.append(".")  # A console script does not search the current folder.
-    try:
-        return pkgutil.resolve_name(str(source))
-    except (ImportError, AttributeError, ValueError) as error:
-        raise PadError(f"Detector {source} cannot be imported: {error}. Check the name and PYTHONPATH.") from None
-    finally:
-        sys.path.remove(".")
+    return users_callable("Detector", str(source))
 
 
 def detected_box(detector: Detector, pixels: Pixels) -> str:

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 
 import torch
 
-from pad_ensemble.deploy.causes import cause_of
 from pad_ensemble.deploy.runtime import INPUT, OUTPUT
-from pad_ensemble.errors import PadError
+from pad_ensemble.errors import PadError, cause_of
 from pad_ensemble.models.layers import folded_for_scoring
 from pad_ensemble.models.member import Member
 from pad_ensemble.views.settings import Views

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from pad_ensemble.errors import PadError, unknown
+from pad_ensemble.errors import PadError, cause_of, unknown
 from pad_ensemble.models.layers import Normalise
 
 RESNET_CHANNELS = (64, 128, 256, 512)
@@ -57,9 +57,8 @@ class Task:
             if not self.pretrained or isinstance(error, TypeError):
                 raise
             how = f"loaded from {self.weights}" if self.weights else "downloaded"
-            cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
             raise PadError(
-                f"The pretrained weights of {name} could not be {how} ({cause}). Give a copy of them with "
+                f"The pretrained weights of {name} could not be {how} ({cause_of(error)}). Give a copy of them with "
                 "--weights FILE (in run, --set MEMBER.network.weights=FILE), or start from random weights with "
                 "--no-pretrained."
             ) from None

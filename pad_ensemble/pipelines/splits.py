@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.datasets.manifest import COLUMNS, LABEL_COLUMNS, column, has
+from pad_ensemble.datasets.manifest import COLUMNS, LABEL_COLUMNS, TARGET_COLUMNS, column, has
 from pad_ensemble.datasets.words import split_name
 from pad_ensemble.errors import PadError
 from pad_ensemble.fingerprints import fingerprint
@@ -44,6 +44,7 @@ def write_split(
         ids=sorted_ids,
         pixels=fingerprint(sorted_ids, pixels),
         labels=fingerprint(sorted_ids, labels),
+        targets=fingerprint(sorted_ids, {name: labels[name] for name in TARGET_COLUMNS if name in labels}),
         **details,
     )
 

@@ -9,7 +9,7 @@ from functools import cache
 
 import torch
 
-from pad_ensemble.errors import PadError
+from pad_ensemble.errors import PadError, cause_of
 from pad_ensemble.progress import log
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -25,7 +25,7 @@ def resolve_device(name: str | None) -> torch.device:
             device = torch.device("cuda", (device.index or 0) + int(os.environ["LOCAL_RANK"]))
         torch.empty(1, device=device)
     except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).partition("\n")[0].partition(". ")[0]
+        cause = cause_of(error).partition(". ")[0]
         raise PadError(f"Device '{name}' cannot be used: {cause}. Try --device cpu, cuda or cuda:N.") from None
     if device.type == "cpu":
         _keep_freed_memory()

@@ -37,6 +37,8 @@ class Split(Settings):
     ids: Digest
     pixels: Digest
     labels: Digest
+    # Of the labels that members train on, which subjects and videos are not.
+    targets: Digest
     # Of the list and its files' sizes and dates: while it holds, nothing needs decoding again.
     stamp: str = ""
 
@@ -62,7 +64,7 @@ class Dataset(Settings):
     def training_data(self) -> str:
         """The fingerprint of all that a trained member depends on."""
         fitting = [self.splits[name] for name in FITTING_SPLITS if name in self.splits]
-        return fingerprint([(split.pixels, split.labels) for split in fitting])
+        return fingerprint([(split.pixels, split.targets) for split in fitting])
 
 
 class Training(Settings):

@@ -1,15 +1,11 @@
 """One module per network. Each has `build(task, **options)`, which returns a module with named outputs."""
 
-import os
-import pkgutil
-import sys
-
 from torch import nn
 
 from pad_ensemble.errors import PadError
 from pad_ensemble.models.options import with_options
 from pad_ensemble.models.task import Task
-from pad_ensemble.plugins import load_plugin
+from pad_ensemble.plugins import load_plugin, users_callable
 from pad_ensemble.recipes.member import TIMM_PREFIX, Network
 
 
@@ -23,19 +19,7 @@ def build_network(settings: Network, task: Task) -> nn.Module:
 def _built(settings: Network, task: Task) -> nn.Module:
     name, options = settings.name, settings.options
     if settings.is_users_code:
-        return _users_network(settings)
+        return users_callable("Network", name)(**options)
     if name.startswith(TIMM_PREFIX):
         name, options = "backbone", options | {"model": name.removeprefix(TIMM_PREFIX)}
     return with_options(load_plugin(__name__, "network", name).build, task, options, f"Network {settings.name}")
-
-
-def _users_network(settings: Network) -> nn.Module:
-    # A console script does not search the current folder, which is where people keep such a module.
-    sys.path.append(os.curdir)
-    try:
-        build = pkgutil.resolve_name(settings.name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise PadError(f"Network {settings.name} cannot be imported: {error}. Check the name and PYTHONPATH.") from None
-    finally:
-        sys.path.pop()
-    return build(**settings.options)

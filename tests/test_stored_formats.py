@@ -1,0 +1,41 @@
+"""Each folder in fixtures/ was written by a release, from synthetic faces. Never regenerate one: add another."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pad_ensemble as pad
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("fixtures").glob("format-*")), ids=lambda folder: folder.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+@pytest.mark.parametrize("rescore", [False, True])
+def test_an_old_workspace_gives_the_same_submissions(stored, rescore):
+    workspace, expected = pad.Workspace(stored / "workspace"), pd.read_csv(stored / "expected.csv", index_col="id")
+    for file in workspace.root.glob("members/light32/scores-*") if rescore else ():
+        file.unlink()
+    assert set(workspace.fusions()) == set(expected)
+    for fusion in expected:
+        file = pad.submit(workspace, stored / "out.csv", pad.SubmitOptions(fusion=fusion, device="cpu")).file
+        submitted = pd.read_csv(file, index_col="id")["p_attack"]
+        pd.testing.assert_series_equal(submitted, expected[fusion], check_names=False, atol=1e-4)
+
+
+def test_an_old_workspace_can_be_worked_on(stored):
+    workspace = pad.Workspace(stored / "workspace")
+    assert pad.fuse(workspace).members == ["light32", "teammate"]
+    assert {"light32", "teammate", "auto"} < {result.name for result in pad.evaluate(workspace).results}
+
+
+def test_an_old_bundle_gives_the_same_scores(stored):
+    splits, expected = pad.Workspace(stored / "workspace").splits, pd.read_csv(stored / "expected.csv")
+    store = splits.store(splits["test"])
+    crops = [store.faces(row, ["rgb"])["rgb"].tight() for row in range(len(store))]
+    results = pad.Predictor(stored / "bundle").predict(crops, cropped=True)
+    np.testing.assert_allclose([result.p_attack for result in results], expected["deployed"], atol=1e-4)
