@@ -70,6 +70,11 @@ def test_the_cue_is_regressed_on_live_samples_only():
     assert value(losses.CueRegression, cue, labels(1, 1, 1), "cue") == 0
 
 
+def test_the_size_loss_is_the_cross_entropy_of_the_cues_score():
+    cue = torch.full((1, 3, 2, 2), -0.1)
+    assert value(losses.CueSize, cue, labels(1), "cue") == pytest.approx(-math.log(16 / 17), abs=1e-5)
+
+
 def test_the_triplet_loss_equals_a_loop_over_all_triplets():
     features = torch.randn(7, 3)
     unit = functional.normalize(features)

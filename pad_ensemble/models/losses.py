@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pad_ensemble.models.member import attack_logit, output_named
+from pad_ensemble.models.member import attack_logit, cue_logit, output_named
 from pad_ensemble.views.batch import Target
 
 Outputs = Mapping[str, Tensor]
@@ -112,6 +112,19 @@ class CueRegression(Loss):
         return mean_where(output.abs().mean(dim=(1, 2, 3)), target.values[:, 0])
 
 
+class CueSize(Loss):
+    """Cross-entropy on the score itself, which asks for a larger cue on attacks than on live faces.
+
+    The published losses bring that about only indirectly, over many thousands of steps.
+    """
+
+    def __init__(self, example: Outputs) -> None:
+        super().__init__(example, ["cue"])
+
+    def term(self, output: Tensor, target: Target, place: int) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(cue_logit(output), target.values[:, 1])
+
+
 class Triplet(Loss):
     """All triplets of two live samples and an attack, averaged over those that break the margin."""
 
@@ -170,6 +183,7 @@ LOSSES: dict[str, type[Loss]] = {
     "attributes": Attributes,
     "map": MapError,
     "cue-regression": CueRegression,
+    "cue-size": CueSize,
     "triplet": Triplet,
     "arcface": ArcFace,
     "centre": Centre,

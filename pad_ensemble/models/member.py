@@ -12,6 +12,7 @@ from pad_ensemble.recipes.member import Score
 MAP_GAIN = 8
 # The mean size of a cue at which live and attack count as equally likely. Fusion calibrates it on val.
 EVEN_CUE = 0.05
+CUE_GAIN = 4
 # Where 16-bit readings are cut off, in white levels. Sensors mark a failed reading with 65535.
 BRIGHTEST = 2
 
@@ -31,7 +32,7 @@ class Member(nn.Module):
             return attack_logit(output)
         if self.score.kind == "live-map":
             return MAP_GAIN * (0.5 - output.flatten(1).mean(dim=1))
-        return 2 * torch.log(output.abs().flatten(1).mean(dim=1) / EVEN_CUE + 1e-9)
+        return cue_logit(output)
 
     def outputs(self, images: Tensor) -> Mapping[str, Tensor]:
         outputs = self.network(images)
@@ -52,6 +53,10 @@ def attack_logit(logits: Tensor) -> Tensor:
     if logits.ndim == 1 or logits.shape[1] == 1:
         return logits.flatten()
     return logits[:, 1:].logsumexp(dim=1) - logits[:, 0]
+
+
+def cue_logit(cue: Tensor) -> Tensor:
+    return CUE_GAIN * torch.log(cue.abs().flatten(1).mean(dim=1) / EVEN_CUE + 1e-9)
 
 
 def output_named(outputs: Mapping[str, Tensor], name: str) -> Tensor:

@@ -4,8 +4,9 @@ A U-Net turns the image into a cue that should be zero on live faces. In trainin
 image with the cue added, which drives the cue to show whatever gives an attack away.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -17,35 +18,33 @@ from pad_ensemble.models.task import Task
 DECODER_CHANNELS = (256, 128, 64, 64)
 
 
-def instance_norm(channels: int) -> nn.Module:
-    # With a learnt scale, so that the cue can shrink to zero.
-    return nn.InstanceNorm2d(channels, affine=True)
+Norm = Callable[[int], nn.Module]
+NormName = Literal["instance", "batch"]
+# The published instance norm takes out each image's own scale, which is the very thing that the score measures. A
+# network learns to work around that, but slowly.
+NORMS: dict[NormName, Norm] = {"instance": partial(nn.InstanceNorm2d, affine=True), "batch": nn.BatchNorm2d}
 
 
 class ResidualBlock(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, norm: Norm) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            conv(inputs, outputs), instance_norm(outputs), nn.ReLU(), conv(outputs, outputs), instance_norm(outputs)
+            conv(inputs, outputs), norm(outputs), nn.ReLU(), conv(outputs, outputs), norm(outputs)
         )
-        self.shortcut = projection(inputs, outputs) if inputs != outputs else nn.Identity()
+        self.shortcut = nn.Sequential(conv(inputs, outputs, 1), norm(outputs)) if inputs != outputs else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.relu(self.layers(x) + self.shortcut(x))
 
 
-def projection(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(conv(inputs, outputs, 1), instance_norm(outputs))
-
-
 class DecoderStep(nn.Module):
-    def __init__(self, inputs: int, reduced: int, skip: int, outputs: int) -> None:
+    def __init__(self, inputs: int, reduced: int, skip: int, outputs: int, norm: Norm) -> None:
         super().__init__()
         self.reduce = nn.Sequential(
-            nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(inputs, reduced, 2, bias=False), instance_norm(reduced), nn.ReLU()
+            nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(inputs, reduced, 2, bias=False), norm(reduced), nn.ReLU()
         )
-        self.blocks = nn.Sequential(ResidualBlock(reduced + skip, outputs), ResidualBlock(outputs, outputs))
-        self.shortcut = projection(reduced + skip, outputs)
+        self.blocks = nn.Sequential(ResidualBlock(reduced + skip, outputs, norm), ResidualBlock(outputs, outputs, norm))
+        self.shortcut = nn.Sequential(conv(reduced + skip, outputs, 1), norm(outputs))
 
     def forward(self, x: Tensor, size: Sequence[int], skip: Tensor | None = None) -> Tensor:
         x = self.reduce(functional.interpolate(x, size))
@@ -69,18 +68,18 @@ class Encoder(nn.Module):
 class CueHead(nn.Module):
     """From an encoder's five levels to the cue, and in training to the classifier's and the decoder's outputs."""
 
-    def __init__(self, task: Task, levels: Sequence[int], backbone: str) -> None:
+    def __init__(self, task: Task, levels: Sequence[int], backbone: str, norm: NormName) -> None:
         super().__init__()
         widths = [levels[-1], *map(task.scaled, DECODER_CHANNELS)]
         self.steps = nn.ModuleList(
-            DecoderStep(inputs, outputs, skip, outputs)
+            DecoderStep(inputs, outputs, skip, outputs, NORMS[norm])
             for inputs, outputs, skip in zip(widths, widths[1:], reversed(levels[:-1]), strict=False)
         )
-        self.last_step = DecoderStep(widths[-1], widths[-1], 0, task.channels)
+        self.last_step = DecoderStep(widths[-1], widths[-1], 0, task.channels, NORMS[norm])
         # The cue starts small, so that the classifier starts from the plain image and tanh is not saturated.
-        for norm in self.last_step.modules():
-            if isinstance(norm, nn.InstanceNorm2d) and norm.num_features == task.channels:
-                nn.init.constant_(norm.weight, 0.1)
+        for layer in self.last_step.modules():
+            if isinstance(layer, nn.InstanceNorm2d | nn.BatchNorm2d) and layer.num_features == task.channels:
+                nn.init.constant_(layer.weight, 0.03)
         self.classifier = task.backbone(backbone)
         self.heads = Heads(self.classifier.num_features, task.heads, dropout=0.5)
 

@@ -3,21 +3,21 @@
 from torch import Tensor, nn
 
 from pad_ensemble.models.layers import CentralDifferenceConv, conv
-from pad_ensemble.models.networks._cue import CueHead, Encoder
+from pad_ensemble.models.networks._cue import CueHead, Encoder, NormName
 from pad_ensemble.models.task import Task
 
 MAP_CHANNELS = {"depth_map": 1, "reflection_map": 3}
 
 
 class Focus(nn.Module):
-    def __init__(self, task: Task, *, backbone: str, theta: float = 0.7) -> None:
+    def __init__(self, task: Task, *, backbone: str, norm: NormName, theta: float = 0.7) -> None:
         super().__init__()
         encoders = {name: Encoder(_with_central_differences(task.backbone(backbone), theta)) for name in MAP_CHANNELS}
         either = encoders["depth_map"]
         self.encoders = nn.ModuleDict(encoders)
         self.maps = nn.ModuleDict({name: conv(either.channels[-1], size) for name, size in MAP_CHANNELS.items()})
         self.normalise = task.normalise_for(either.resnet)
-        self.head = CueHead(task, either.channels, backbone)
+        self.head = CueHead(task, either.channels, backbone, norm)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         images = self.normalise(images)

@@ -2,16 +2,16 @@
 
 from torch import Tensor, nn
 
-from pad_ensemble.models.networks._cue import CueHead, Encoder
+from pad_ensemble.models.networks._cue import CueHead, Encoder, NormName
 from pad_ensemble.models.task import Task
 
 
 class LGSC(nn.Module):
-    def __init__(self, task: Task, *, backbone: str) -> None:
+    def __init__(self, task: Task, *, backbone: str, norm: NormName) -> None:
         super().__init__()
         self.encoder = Encoder(task.backbone(backbone))
         self.normalise = task.normalise_for(self.encoder.resnet)
-        self.head = CueHead(task, self.encoder.channels, backbone)
+        self.head = CueHead(task, self.encoder.channels, backbone, norm)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         images = self.normalise(images)
