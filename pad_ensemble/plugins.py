@@ -1,9 +1,9 @@
 """Finding the parts that are one file each, such as readers and networks, without a list to keep up."""
 
-import os
 import pkgutil
 import sys
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -25,10 +25,10 @@ def load_plugin(package: str, kind: str, name: str) -> ModuleType:
 def users_callable(kind: str, name: str) -> Any:
     """What `module:callable` names."""
     # A console script does not search the current folder, which is where people keep such a module.
-    sys.path.append(os.curdir)
+    sys.path.append(here := str(Path.cwd()))
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise PadError(f"{kind} {name} cannot be imported: {error}. Check the name and PYTHONPATH.") from None
     finally:
-        sys.path.remove(os.curdir)
+        sys.path.remove(here)
