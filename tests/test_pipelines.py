@@ -86,6 +86,13 @@ def test_a_mistake_in_a_later_stage_is_found_before_the_first_member_trains(
     assert prepared.members.all() == {}
 
 
+def test_a_format_that_the_test_split_cannot_fill_is_found_before_the_first_member_trains(two_lights, prepared):
+    two_lights.write_text(two_lights.read_text() + '\nformat = "csv-video"')
+    with pytest.raises(pad.PadError, match="Add a column 'video'"):
+        pad.run(prepared, two_lights)
+    assert prepared.members.all() == {}
+
+
 def test_weights_that_cannot_be_had_are_found_before_the_first_member_trains(prepared, monkeypatch):
     def offline(*_, **__):
         raise OSError("offline")

@@ -9,6 +9,7 @@ import typer
 from pad_ensemble.cli import data, deploying, exchanging, fusing, inspecting, reporting, running, submitting, training
 from pad_ensemble.errors import PadError
 from pad_ensemble.progress import log, show_progress
+from pad_ensemble.torchrun import is_first_process
 
 app = typer.Typer(
     help="Train, fuse and submit face anti-spoofing ensembles. New here? Try: pad-ensemble demo",
@@ -40,8 +41,7 @@ app.command("list")(inspecting.list_recipes)
 
 def main(arguments: list[str] | None = None) -> None:
     show_progress()
-    if os.environ.get("TORCHELASTIC_RUN_ID") and os.environ.get("RANK") != "0":
-        # Under torchrun the first process speaks for all.
+    if not is_first_process():
         log.setLevel(logging.ERROR)
         sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115
     try:

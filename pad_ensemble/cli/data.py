@@ -32,7 +32,7 @@ def prepare(
     skip_unreadable: o.SkipUnreadable = False,
     no_store: Annotated[bool, Option("--no-store", help="Decode images on the fly, to save disk.")] = False,
     seed: o.Seed = 0,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Index a data set and decode its images once."""

@@ -39,7 +39,7 @@ def predict(
     fusion: Fusion = None,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Decide for each image: live, attack, uncertain, no face or unreadable."""
@@ -67,7 +67,7 @@ def export(
     parity_samples: Annotated[int, Option(min=1, help="Check parity on at most this many samples of val.")] = 1000,
     fusion: Fusion = None,
     trust_code: o.TrustCode = False,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Write an ONNX bundle that predicts without torch."""

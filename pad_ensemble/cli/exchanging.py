@@ -30,7 +30,7 @@ def import_scores(
     labels: Annotated[Path | None, Option(metavar="FILE", help="The labels, where the scores have none.")] = None,
     live_label: o.LiveLabel = None,
     force: Annotated[bool, Option("--force", help="Replace members of the same name.")] = False,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Add members from other people's scores."""
@@ -47,7 +47,7 @@ def export_scores(
     unreadable_score: o.UnreadableScore = None,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Write members' scores as the table that import-scores takes."""

@@ -34,7 +34,7 @@ def fuse(
     seed: o.Seed = 0,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Fit a fusion on val, and make it the current one."""
@@ -64,7 +64,7 @@ def evaluate(
     seed: o.Seed = 0,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Measure members and fusions, at thresholds from val."""

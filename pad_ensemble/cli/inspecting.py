@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from pad_ensemble.pipelines.status import Status
 
 
-def status(workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE, as_json: o.Json = False) -> None:
+def status(workspace: o.WorkspaceFolder = None, as_json: o.Json = False) -> None:
     """Show what the workspace holds and what comes next."""
     show(pad.status(pad.Workspace(workspace)), as_json, _status_lines)
 
 
-def list_recipes(workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE, as_json: o.Json = False) -> None:
+def list_recipes(workspace: o.WorkspaceFolder = None, as_json: o.Json = False) -> None:
     """Show the built-in members, strategies, pipelines and formats."""
     show(catalogue(), as_json, _catalogue_lines)
 

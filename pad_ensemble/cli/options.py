@@ -6,9 +6,11 @@ from typing import Annotated, Literal
 from typer import Option
 
 WorkspaceFolder = Annotated[
-    Path, Option("--workspace", envvar="PAD_ENSEMBLE_WORKSPACE", metavar="DIR", help="Where everything is kept.")
+    Path | None,
+    Option(
+        "--workspace", metavar="DIR", help="Where everything is kept. By default, $PAD_ENSEMBLE_WORKSPACE or pad-work."
+    ),
 ]
-DEFAULT_WORKSPACE = Path("pad-work")
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result on a CPU.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. By default, a CUDA GPU if there is one.")]

@@ -22,7 +22,7 @@ def report(
     seed: o.Seed = 0,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Write one offline HTML page: figures, errors, leaks and crops."""

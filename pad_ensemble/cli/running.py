@@ -39,7 +39,7 @@ def run(
     device: o.Device = None,
     devices: Annotated[str | None, Option(metavar="A,B", help="Train members side by side, one per device.")] = None,
     trust_code: o.TrustCode = False,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Prepare, train, fuse and submit in one go."""

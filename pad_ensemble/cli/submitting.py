@@ -26,7 +26,7 @@ def submit(
     unreadable_score: o.UnreadableScore = None,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Write the current fusion's scores for a leaderboard."""

@@ -26,7 +26,7 @@ def train_member(
     force: Annotated[bool, Option("--force", help="Replace the member of this name.")] = False,
     seed: o.Seed = 0,
     device: o.Device = None,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Train one member and cache its val scores."""
@@ -41,7 +41,7 @@ def score(
     split: o.TestSplit = None,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Cache members' scores on a split."""
@@ -62,7 +62,7 @@ def distill(
     seed: o.Seed = 0,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
-    workspace: o.WorkspaceFolder = o.DEFAULT_WORKSPACE,
+    workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Train one member on what the current fusion says of train."""

@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 
-from pad_ensemble.deploy.hard_cases import may_be_hard
 from pad_ensemble.fusion import FittedFusion
 from pad_ensemble.metrics import Codes, Flags, Floats, logit, probability
 
@@ -61,7 +60,7 @@ class Exit:
         """Which samples stop here, and the fused score that is expected of each."""
         estimates = self.estimates(scores)
         is_attack = estimates >= threshold
-        doubtful = may_be_hard(self.fusion, [self.fusion.members[each] for each in self.known], scores[:, self.known])
+        doubtful = self.fusion.may_be_hard([self.fusion.members[each] for each in self.known], scores[:, self.known])
         return (is_attack == is_attack[0]).all(axis=0) & ~doubtful, estimates[1]
 
 

@@ -1,5 +1,6 @@
 """A fitted fusion: plain data that turns member scores into p_attack."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, mod
 from pad_ensemble.fusion.normalisers import Normalised, Normaliser
 from pad_ensemble.fusion.scores import checked_scores
 from pad_ensemble.fusion.strategy import Rule, find_strategy
-from pad_ensemble.metrics import Floats
+from pad_ensemble.metrics import Flags, Floats
 from pad_ensemble.settings import Settings
 
 
@@ -50,6 +51,10 @@ class FittedFusion(Settings):
     def branch_counts(self, scores: ArrayLike) -> dict[str, int]:
         """How many samples take each branch of the rule. Empty where it has none."""
         return self.rule.branch_counts(self._normalised(scores))
+
+    def may_be_hard(self, members: Sequence[str], scores: Floats) -> Flags:
+        """The samples that may be hard cases, as far as the scores of `members` tell. Those must never pass as live."""
+        return self.rule.may_be_hard(Normalised.of(scores, tuple(members), self.normalisers))
 
     def _normalised(self, scores: ArrayLike) -> Normalised:
         table = checked_scores(scores, self.members, [self.normalisers[member].scale for member in self.members])

@@ -1,18 +1,17 @@
 """What a strategy is, and how one is found by name."""
 
-import importlib
-import pkgutil
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from pad_ensemble.errors import unknown
+from pad_ensemble.errors import PadError
 from pad_ensemble.fusion import strategies
 from pad_ensemble.fusion.normalisers import Normalised
 from pad_ensemble.fusion.scores import ValScores
-from pad_ensemble.metrics import Floats, Metric
+from pad_ensemble.metrics import Flags, Floats, Metric
+from pad_ensemble.plugins import load_plugin
 from pad_ensemble.settings import Settings
 
 
@@ -46,6 +45,10 @@ class Rule(Settings):
     def branch_counts(self, samples: Normalised) -> dict[str, int]:
         return {}
 
+    def may_be_hard(self, samples: Normalised) -> Flags:
+        """The samples that the rule may be unable to judge. Given all of its members, those that it cannot."""
+        return np.zeros(len(samples.values), dtype=bool)
+
 
 class Strategy(Settings):
     """A way to learn a rule. Its fields are its own keys in a recipe."""
@@ -59,7 +62,7 @@ class Strategy(Settings):
 
 def find_strategy(name: str) -> type[Strategy]:
     """The strategy `a-b` is the class `STRATEGY` in `strategies/a_b.py`."""
-    modules = {module.name.replace("_", "-"): module.name for module in pkgutil.iter_modules(strategies.__path__)}
-    if name not in modules:
-        raise ValueError(unknown("strategy", name, modules))
-    return importlib.import_module(f"{strategies.__name__}.{modules[name]}").STRATEGY
+    try:
+        return load_plugin(strategies.__name__, "strategy", name).STRATEGY
+    except PadError as error:
+        raise ValueError(error) from None  # So that pydantic adds the name of the file.

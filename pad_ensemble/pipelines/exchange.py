@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from pad_ensemble.datasets.direction import complement
@@ -28,7 +27,7 @@ from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.fusion import Scale, check_direction
 from pad_ensemble.metrics import Codes, Floats
 from pad_ensemble.pipelines.score import member_scores
-from pad_ensemble.pipelines.splits import chosen_test_split, write_split
+from pad_ensemble.pipelines.splits import chosen_test_split, sorted_by_id, write_split
 from pad_ensemble.pipelines.unreadable import with_stand_in
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.files import file_name, replacing
@@ -111,8 +110,8 @@ def import_scores(
         samples = known
 
     ids = samples["id"].tolist()
-    by_id = np.array(sorted(range(len(ids)), key=ids.__getitem__))
-    ids_digest, changes = fingerprint([ids[row] for row in by_id.tolist()]), []
+    by_id, ids_digest = sorted_by_id(ids)
+    changes = []
     for name, source in sources.items():
         old = workspace.members.find(name)
         scale = options.scale or (old.scale if old else "probability")
@@ -142,7 +141,7 @@ def export_scores(
     device: str | None = None,
 ) -> Exported:
     """Write the table that `import_scores` takes; higher means attack. Trained members are scored if need be."""
-    chosen, out = chosen_test_split(workspace, split and split_name(split)), Path(out)
+    chosen, out = chosen_test_split(workspace, split), Path(out)
     records, notes = _members_to_export(workspace, chosen, members)
     samples, scales = workspace.splits.samples(chosen), {member.name: member.scale for member in records}
     scores = with_stand_in(member_scores(workspace, records, chosen, device), samples["id"], unreadable_score)

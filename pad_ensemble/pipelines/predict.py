@@ -11,7 +11,6 @@ import numpy as np
 
 from pad_ensemble.deploy.bundle import is_bundle, read_bundle
 from pad_ensemble.deploy.detection import Detector, Extent, box_cell, load_detector
-from pad_ensemble.deploy.hard_cases import may_be_hard
 from pad_ensemble.deploy.inputs import FacesInMemory, Framing, Image, Loaded, as_list, load, name_of
 from pad_ensemble.deploy.listing import boxes_of, labelled_images, listed_images
 from pad_ensemble.deploy.operating_point import OperatingPoint
@@ -172,7 +171,7 @@ class Predictor:
         """A sample leaves the cascade early only once it cannot be a hard case."""
         fusion, complete = self.ensemble.fusion, ~np.isnan(scores).any(axis=1)
         is_hard = np.zeros(len(scores), dtype=bool)
-        is_hard[complete] = may_be_hard(fusion, fusion.members, scores[complete])
+        is_hard[complete] = fusion.may_be_hard(fusion.members, scores[complete])
         return is_hard
 
 

@@ -13,7 +13,7 @@ from pad_ensemble.pipelines.evaluate import Evaluation, evaluate
 from pad_ensemble.pipelines.fuse import Fused, FuseOptions, chosen_metric, fuse, load_fusion_recipe, val_scores
 from pad_ensemble.pipelines.prepare import PrepareOptions, prepare
 from pad_ensemble.pipelines.splits import chosen_test_split
-from pad_ensemble.pipelines.submit import Submission, SubmitOptions, checked_format, load_format, submit
+from pad_ensemble.pipelines.submit import Submission, SubmitOptions, checked_format, load_format, settled_rows, submit
 from pad_ensemble.pipelines.train import Job, TrainOptions, build_trainer, finished_member, plan_job, run_job
 from pad_ensemble.pipelines.trained import recipe_of, require_scorable
 from pad_ensemble.progress import log, show_progress
@@ -73,7 +73,7 @@ def run(
     chosen_metric(workspace.splits.dataset().metric, options.metric, options.positive)
     out = options.out or workspace.root / f"submission{load_format(recipe.format).suffix}"
     submitting = SubmitOptions(recipe.format, unreadable_score=options.unreadable_score, device=train.device)
-    checked_format(out, submitting)
+    form = checked_format(out, submitting)
 
     if source is not None:
         prepare(workspace, source, options=replace(options.prepare, protect_members=not train.force))
@@ -82,6 +82,8 @@ def run(
         raise PadError(
             f"{test.unreadable:,} images of {test.name} cannot be read. Mend them, or add --unreadable-score P."
         )
+    if test:
+        settled_rows(workspace, [test], form)
     jobs = [
         job if is_recipe_file(each) else _as_finished(workspace, job)
         for each, job in zip(recipe.members, jobs, strict=True)

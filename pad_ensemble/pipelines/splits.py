@@ -27,8 +27,7 @@ def write_split(
     samples = samples[[name for name in COLUMNS if name != "split" and has(samples, name)]]
     workspace.splits.write_samples(folder, samples)
     ids = samples["id"].tolist()
-    by_id = np.array(sorted(range(len(ids)), key=ids.__getitem__))
-    sorted_ids = fingerprint([ids[row] for row in by_id.tolist()])
+    by_id, sorted_ids = sorted_by_id(ids)
     labels = {name: fingerprint(samples[name].iloc[by_id].tolist()) for name in LABEL_COLUMNS if name in samples}
     pixels = {plane: fingerprint(rows[by_id].tobytes()) for plane, rows in (contents or {}).items()}
     counts = column(samples, "label").value_counts()
@@ -47,6 +46,12 @@ def write_split(
         targets=fingerprint(sorted_ids, {name: labels[name] for name in TARGET_COLUMNS if name in labels}),
         **details,
     )
+
+
+def sorted_by_id(ids: list[str]) -> tuple[Codes, str]:
+    """The rows in order of id, and the fingerprint of those ids. Neither depends on the order of the list."""
+    rows = sorted(range(len(ids)), key=ids.__getitem__)
+    return np.array(rows), fingerprint([ids[row] for row in rows])
 
 
 def chosen_test_split(workspace: Workspace, name: str | None) -> Split:

@@ -1,9 +1,9 @@
 """The last stage: a fusion's scores, in the file that a leaderboard takes."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from pad_ensemble.pipelines.unreadable import with_stand_in
 from pad_ensemble.progress import log
 from pad_ensemble.recipes.files import find_recipe, read_recipe
 from pad_ensemble.submissions import Format, Row, cells, read_listing, write_checked
+from pad_ensemble.torchrun import is_first_process
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.files import replacing
 from pad_ensemble.workspace.records import FusionRecord, Split
@@ -53,38 +54,54 @@ class Submission:
     notes: list[str] = field(default_factory=list)
 
 
+class SettledRows(NamedTuple):
+    """All of a submission but its scores. An entry is a sample, or a video where the format has a row for each."""
+
+    sample_ids: pd.Series
+    entry_of_sample: Codes
+    # The entries to write, and their cells.
+    order: Codes
+    columns: dict[str, pd.Series]
+
+
 def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None = None) -> Submission:
     """Score what is missing, and write one finite score per listed sample. On an error `out` stays as it was."""
     options, out = options or SubmitOptions(), Path(out)
     form, fusion = checked_format(out, options), workspace.fusion(options.fusion)
     splits = _chosen_splits(workspace, options.splits)
-    samples = pd.concat([workspace.splits.samples(split).assign(split=split.name) for split in splits])
-    samples = samples.fillna("").reset_index(drop=True)
-
     # The rows are settled first, so that a wrong list is refused before the long wait for scores.
-    entries, entry_of_sample = _entries(samples, form)
-    order, echoed = _listed(entries, form, options.list_file)
-    listed = entries.iloc[order]
-    columns = {name: echoed[name] if name in echoed else cells(name, listed) for name in set(form.columns) - {"score"}}
+    ids, entry_of_sample, order, columns = settled_rows(workspace, splits, form, options.list_file)
 
     fused = np.concatenate([fused_scores(workspace, fusion, split, options.device) for split in splits])
     needed = np.isin(entry_of_sample, order)
-    fused[needed] = with_stand_in(fused[needed], samples["id"][needed], options.unreadable_score)
+    fused[needed] = with_stand_in(fused[needed], ids[needed], options.unreadable_score)
     columns["score"] = pd.Series(_directed(pool_by_video(fused, entry_of_sample)[order], form))
 
-    if _is_first_process():
+    if is_first_process():
         rows: list[Row] = [list(row) for row in zip(*(columns[name].tolist() for name in form.columns), strict=True)]
         with replacing(out) as draft:
             write_checked(draft, rows, form)
     names = [split.name for split in splits]
     notes = [note for note in (_other_metric(fusion, form), form.note) if note]
-    if left_out := len(entries) - len(order):
+    if left_out := entry_of_sample.max() + 1 - len(order):
         notes.append(f"{left_out:,} {form.per}s are not in {options.list_file}, and so are left out.")
     if "val" in names and PUBLIC_VAL in workspace.splits.dataset().splits:
         notes.append(f"This val was made from train. For the organisers' own, use --split {PUBLIC_VAL} in its place.")
     for note in notes:
         log.warning(note)
     return Submission(out, len(order), str(options.format), fusion.name, names, form.higher, notes)
+
+
+def settled_rows(
+    workspace: Workspace, splits: Sequence[Split], form: Format, list_file: str | Path | None = None
+) -> SettledRows:
+    samples = pd.concat([workspace.splits.samples(split).assign(split=split.name) for split in splits])
+    samples = samples.fillna("").reset_index(drop=True)
+    entries, entry_of_sample = _entries(samples, form)
+    order, echoed = _listed(entries, form, list_file)
+    listed = entries.iloc[order]
+    columns = {name: echoed[name] if name in echoed else cells(name, listed) for name in set(form.columns) - {"score"}}
+    return SettledRows(samples["id"], entry_of_sample, order, columns)
 
 
 def load_format(name_or_file: str | Path) -> Format:
@@ -154,7 +171,3 @@ def _other_metric(fusion: FusionRecord, form: Format) -> str | None:
         f"Fusion {fusion.name} was fitted for {words(fusion.metric)}, but this format is judged by {words(wanted)}. "
         f"To fit for that: fuse --metric {form.metric} --positive {form.positive}"
     )
-
-
-def _is_first_process() -> bool:
-    return not os.environ.get("TORCHELASTIC_RUN_ID") or os.environ.get("RANK") == "0"

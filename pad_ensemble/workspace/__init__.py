@@ -2,10 +2,11 @@
 
 import os
 from pathlib import Path
+from typing import Self
 
 from pad_ensemble.errors import PadError, first_few, unknown
 from pad_ensemble.workspace.files import file_name, read_record, write_record
-from pad_ensemble.workspace.members import Members
+from pad_ensemble.workspace.members import RECORD, Members
 from pad_ensemble.workspace.records import FORMAT_VERSION, Dataset, FusionRecord, MemberRecord, Root
 from pad_ensemble.workspace.splits import Splits
 
@@ -34,6 +35,15 @@ class Workspace:
                 f"{self.root} has format {version}, and this release of pad-ensemble reads up to {FORMAT_VERSION}. "
                 "Upgrade pad-ensemble to open it."
             )
+
+    @classmethod
+    def holding_member(cls, folder: Path) -> tuple[Self, str]:
+        """The workspace that a member's folder lies in, and the member's name."""
+        if not (folder / RECORD).exists():
+            raise PadError(
+                f"There is no member at {folder}. Give a member's name, or a folder like WORKSPACE/members/NAME."
+            )
+        return cls(folder.resolve().parents[1]), read_record(folder / RECORD, MemberRecord).name
 
     def create(self) -> None:
         if self._file.exists():

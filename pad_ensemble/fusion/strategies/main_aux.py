@@ -22,6 +22,11 @@ BAND = 1e-6
 Doubt = Annotated[float, Field(gt=0, lt=0.5)]
 
 
+def _doubts(samples: Normalised) -> Floats:
+    scores = samples.as_probability(samples.values)
+    return np.minimum(scores, 1 - scores)
+
+
 @dataclass(frozen=True)
 class _Votes:
     """All that the rule needs to know of each sample, whatever the thresholds."""
@@ -36,7 +41,7 @@ class _Votes:
     @classmethod
     def of(cls, samples: Normalised, main: str, calibrations: dict[str, Normaliser]) -> Self:
         scores, main_column = samples.as_probability(samples.values), samples.members.index(main)
-        doubts, says_attack = np.minimum(scores, 1 - scores), scores >= 0.5
+        doubts, says_attack = _doubts(samples), scores >= 0.5
         least_doubt = doubts.min(axis=1)
         doubts[:, main_column] = np.inf
         auxiliary_doubt = doubts.min(axis=1)
@@ -83,6 +88,9 @@ class MainAuxRule(Rule):
     def branch_counts(self, samples: Normalised) -> dict[str, int]:
         branches = _Votes.of(samples, self.main, self.calibrations).branches(self.near, self.confident)
         return dict(zip(BRANCHES, np.bincount(branches, minlength=len(BRANCHES)).tolist(), strict=True))
+
+    def may_be_hard(self, samples: Normalised) -> Flags:
+        return _doubts(samples).min(axis=1) > self.near
 
 
 class MainAux(Strategy):
