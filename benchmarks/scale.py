@@ -3,6 +3,7 @@
 python benchmarks/scale.py [IMAGES...]
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -53,6 +54,7 @@ def write_images(folder: Path, count: int) -> tuple[Path, Path]:
     table = pd.DataFrame(rows, columns=["path", "label", "subject"])
     table.to_csv(folder / "manifest.csv", index=False)
     table["path"].to_csv(folder / "list.csv", index=False)
+    os.sync()  # Or the first command would be timed while the disk is still busy with these files.
     return folder / "manifest.csv", folder / "list.csv"
 
 

@@ -40,12 +40,14 @@ class Member(nn.Module):
 
 
 def per_channel(white_levels: Sequence[float]) -> Tensor:
-    return 1 / torch.tensor(white_levels, dtype=torch.float32).repeat_interleave(3)
+    """One number for a single plane, since multiplying by it is several times faster than by one for each channel."""
+    factors = 1 / torch.tensor(white_levels, dtype=torch.float32)
+    return factors.repeat_interleave(3) if len(factors) > 1 else factors
 
 
 def to_images(views: Tensor, per_white: Tensor) -> Tensor:
     """From raw pixels to floats in 0-1. Permuting makes them channels-last at no cost."""
-    return (views.float() * per_white).clamp(max=BRIGHTEST).permute(0, 3, 1, 2)
+    return (views.float() * per_white).clamp_(max=BRIGHTEST).permute(0, 3, 1, 2)
 
 
 def attack_logit(logits: Tensor) -> Tensor:

@@ -81,7 +81,9 @@ class Batches:
         pixels = np.empty((size, self.views.size, self.views.size, 3 * len(self.planes)), dtype=self.dtype)
         for slot, row, (down, across, coin) in zip(pixels, rows.tolist(), rng.random((size, 3)).tolist(), strict=True):
             view = training_view(self.views, self.store.faces(row, self.planes), self.planes, down, across)
-            slot[:] = cv2.flip(view, 1) if self.augment.flip and coin < 0.5 else view
+            slot[:] = view
+            if self.augment.flip and coin < 0.5:
+                cv2.flip(slot, 1, slot)
         return RawBatch(rows, pixels, rng)
 
     def finish(self, raw: RawBatch, device: torch.device) -> Batch:

@@ -18,6 +18,7 @@ from pad_ensemble.training.scoring import CPU_PASS_PIXELS, GPU_PASS_PIXELS, Scor
 from pad_ensemble.views.settings import Levels, Views
 
 Weights = Mapping[str, torch.Tensor]
+WEIGHTS_PER_PASS_PIXEL = 24
 
 
 def build_member(
@@ -59,7 +60,15 @@ def scorer_of(member: Member, views: Views, device: torch.device) -> Scorer:
         with tuned(device, True, "Even one view does not fit. Lower views.size."), torch.inference_mode():
             return logits(torch.from_numpy(pixels)).cpu().double().numpy()
 
-    return Scorer(views, run, CPU_PASS_PIXELS if device.type == "cpu" else GPU_PASS_PIXELS)
+    return Scorer(views, run, _pass_pixels(folded, device))
+
+
+def _pass_pixels(member: Member, device: torch.device) -> int:
+    """On a CPU each pass lays the weights out afresh, so a network with many of them needs larger passes."""
+    if device.type != "cpu":
+        return GPU_PASS_PIXELS
+    weights = sum(parameter.numel() for parameter in member.parameters())
+    return min(max(weights // WEIGHTS_PER_PASS_PIXEL, CPU_PASS_PIXELS), 4 * CPU_PASS_PIXELS)
 
 
 def flops_per_view(member: Member, views: Views) -> int:
