@@ -12,6 +12,7 @@ import timm
 import torch
 
 import pad_ensemble as pad
+from pad_ensemble.metrics import Metric
 from pad_ensemble.models.member import Member
 from pad_ensemble.pipelines.distill import teacher_chances
 from pad_ensemble.pipelines.train import build_trainer, plan_job
@@ -20,6 +21,8 @@ from pad_ensemble.recipes.member import Schedule, load_member_recipe
 from pad_ensemble.training.batches import BalancedSampler
 from pad_ensemble.training.loop import Plan, Trainer
 from pad_ensemble.training.ranks import Ranks
+from pad_ensemble.training.snapshot import Progress, Validation
+from pad_ensemble.training.validation import Validator
 
 BRIEF = {
     "network.width": 0.25,
@@ -105,7 +108,21 @@ def test_the_best_checkpoint_on_val_is_the_one_kept(prepared, monkeypatch):
         prepared, changes={"schedule.steps": 60, "schedule.validations": 4, "schedule.batch_size": 32}
     ).training
     assert training.history[-1]["auc"] < 0.5 < training.val_auc
-    assert training.val_auc == max(validation["auc"] for validation in training.history)
+    assert training.val_auc == pytest.approx(max(validation["auc"] for validation in training.history), abs=0.01)
+
+
+@pytest.mark.parametrize(("people", "last_is_kept"), [(2, True), (2000, False)])
+def test_an_earlier_checkpoint_wins_only_by_more_than_the_luck_of_who_is_in_val(people, last_is_kept):
+    rows = np.arange(2000)
+    samples = pd.DataFrame({"label": np.where(rows < 1000, "live", "attack"), "subject": (rows % people).astype(str)})
+    recipe = load_member_recipe("light32")
+    validator = Validator(rows, samples, recipe.views, recipe.schedule, Metric(), None)
+    progress = Progress()
+    for step, missed in enumerate((1, 8)):
+        logits = np.where((rows >= 1000) & (rows < 1000 + missed), -1.0, rows)
+        progress.history.append(Validation(step=step, loss=0, **validator.figures(logits)))
+    assert [validation.auc for validation in progress.history] == pytest.approx([0.999, 0.992])
+    assert progress.best.step == int(last_is_kept)
 
 
 @pytest.mark.parametrize("optimiser", ["adamw", "sgd"])
@@ -212,10 +229,11 @@ def test_weights_from_a_file_reach_the_backbone(prepared, tmp_path):
     assert torch.equal(first_weights(prepared, "aenet", weights=file)["trunk.conv1.weight"], given["conv1.weight"])
     with pytest.raises(pad.PadError, match="has no pretrained weights"):
         first_weights(prepared, "cdcn", weights=file)
-    job = plan_job(prepared, "aenet", None, pad.TrainOptions(weights=file))
-    before = job.settings()
+    cut_short = first_weights(prepared, "resnet18-p64", weights=file)
+    assert torch.equal(cut_short["trunk.layer3.1.conv2.weight"], given["layer3.1.conv2.weight"])
+    before = plan_job(prepared, "aenet", None, pad.TrainOptions(weights=file)).settings()
     safetensors.torch.save_file(given | {"fc.bias": given["fc.bias"] + 1}, file)
-    assert job.settings() != before
+    assert plan_job(prepared, "aenet", None, pad.TrainOptions(weights=file)).settings() != before
 
 
 def test_init_from_takes_a_member_of_another_workspace(prepared, trained):

@@ -4,9 +4,9 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import torch
@@ -82,6 +82,7 @@ class Job:
     # For distillation: each training sample's chance of attack, according to the teacher.
     teacher: Floats | None = None
 
+    @cached_property
     def origins(self) -> dict[str, Any]:
         network = self.recipe.network
         start = self.start or (Path(network.weights) if network.weights and network.pretrained else None)
@@ -92,14 +93,14 @@ class Job:
         }
 
     def settings(self) -> dict[str, Any]:
-        return _settings(self.recipe, self.origins())
+        return _settings(self.recipe, self.origins)
 
     def differences(self, member: MemberRecord) -> list[str]:
         """The settings in which a finished member is not what this job would make."""
         if member.training is None:
             return ["it was imported"]
         new = self.settings()
-        old = _settings(recipe_of(member), member.training.model_dump(include=set(self.origins())))
+        old = _settings(recipe_of(member), member.training.model_dump(include=set(self.origins)))
         return [f"{key} was {old.get(key)}" for key in sorted({*old, *new}) if old.get(key) != new.get(key)]
 
 
@@ -189,7 +190,7 @@ def _train(workspace: Workspace, job: Job, ranks: Ranks) -> MemberRecord:
         trainer.state.restore(ranks.on_first(checkpoint.read_bytes))
         log.info(f"{job.name}: going on from step {trainer.state.progress.step:,}")
 
-    validator = Validator(store, attack_flags(samples), batches.views, plan.schedule, dataset.metric, ranks)
+    validator = Validator(store, samples, batches.views, plan.schedule, dataset.metric, ranks)
     state = trainer.run(validator, lambda snapshot: write_bytes(checkpoint, snapshot))
     trained_at, member = time.monotonic(), state.learner.member
     member.load_state_dict(state.best_weights)
@@ -214,7 +215,7 @@ def _train(workspace: Workspace, job: Job, ranks: Ranks) -> MemberRecord:
             best_step=state.progress.best.step,
             history=[validation.model_dump() for validation in state.progress.history],
             val_auc=auc(scores, attack_flags(samples)),
-            **job.origins(),
+            **job.origins,
         )
         weights = to_safetensors(state.best_weights)
         made = (
@@ -247,11 +248,7 @@ def _starting_weights(workspace: Workspace, source: str | Path | None) -> Path |
     if path.is_file():
         return path
     if len(path.parts) > 1:
-        if not (path / "member.json").exists():
-            raise PadError(
-                f"There is no member at {path}. Give a member's name, or a folder like WORKSPACE/members/NAME."
-            )
-        workspace, source = Workspace(path.resolve().parents[1]), unquote(path.name)
+        workspace, source = Workspace.holding_member(path)
     member = workspace.members[str(source)]
     training_of(member)
     return workspace.members.weights_file(member)

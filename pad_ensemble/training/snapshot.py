@@ -17,6 +17,8 @@ class Validation(BaseModel):
     auc: float
     eer: float
     metric: float
+    # How far the AUC may fall short of an earlier one by the luck of who is in val.
+    leeway: float = 0
 
 
 class Progress(BaseModel):
@@ -28,8 +30,9 @@ class Progress(BaseModel):
 
     @property
     def best(self) -> Validation:
-        """The highest val AUC. Of equals, the one that trained longest."""
-        return max(self.history, key=lambda validation: (validation.auc, validation.step))
+        """The last whose val AUC is not clearly below the highest. An early lucky one does worse on new people."""
+        highest = max(validation.auc for validation in self.history)
+        return next(each for each in reversed(self.history) if each.auc + each.leeway >= highest)
 
 
 class RunState:

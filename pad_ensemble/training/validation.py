@@ -1,9 +1,14 @@
 """Measuring a member on val while it trains, on fewer samples and views than its final scores use."""
 
-import numpy as np
+import math
 
+import numpy as np
+import pandas as pd
+
+from pad_ensemble.datasets.manifest import attack_flags
+from pad_ensemble.datasets.splitting import grouping
 from pad_ensemble.datasets.store import PixelStore
-from pad_ensemble.metrics import Flags, Floats, Metric, auc, eer
+from pad_ensemble.metrics import Floats, Metric, auc, eer
 from pad_ensemble.models.member import Member
 from pad_ensemble.recipes.member import Schedule
 from pad_ensemble.training.members import scorer_of
@@ -11,12 +16,15 @@ from pad_ensemble.training.ranks import Ranks
 from pad_ensemble.training.scoring import score_rows
 from pad_ensemble.views.settings import Views
 
+MOST_LEEWAY = 0.01
+
 
 class Validator:
     def __init__(
-        self, store: PixelStore, is_attack: Flags, views: Views, schedule: Schedule, metric: Metric, ranks: Ranks
+        self, store: PixelStore, samples: pd.DataFrame, views: Views, schedule: Schedule, metric: Metric, ranks: Ranks
     ) -> None:
         self.store, self.metric, self.ranks = store, metric, ranks
+        is_attack = attack_flags(samples)
         # Evenly spaced within each class, which spreads the samples over the subjects.
         classes = [np.flatnonzero(is_attack == label) for label in (False, True)]
         half = len(store) if len(store) <= schedule.val_samples else schedule.val_samples // 2
@@ -24,6 +32,7 @@ class Validator:
             [rows[np.linspace(0, len(rows) - 1, min(half, len(rows)), dtype=int)] for rows in classes]
         )
         self.is_attack = is_attack[self.rows]
+        self.people = samples[grouping(samples)].iloc[self.rows].nunique()
         self.final_views = views.count * len(store)
         self.views = views.model_copy(update={"grid": min(views.grid, schedule.val_grid), "flip": False})
 
@@ -33,7 +42,10 @@ class Validator:
 
     def figures(self, logits: Floats) -> dict[str, float]:
         measures = {"auc": auc, "eer": eer, "metric": self.metric.value}
-        return {name: measure(logits, self.is_attack) for name, measure in measures.items()}
+        figures = {name: measure(logits, self.is_attack) for name, measure in measures.items()}
+        # Frames of one person are all alike, so it is people that make an AUC certain.
+        standard_error = math.sqrt(max(figures["auc"] * (1 - figures["auc"]), 0) / self.people)
+        return figures | {"leeway": min(standard_error, MOST_LEEWAY)}
 
     def views_to_come(self, validations: int) -> int:
         return validations * len(self.rows) * self.views.count + self.final_views
