@@ -12,10 +12,6 @@ from pad_ensemble.recipes.files import recipe_name
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import MemberRecord
 
-# The teacher has seen train, and is sure of nearly all of it. Its logits are scaled to this mean size, so that what it
-# finds easy and what it finds hard still differ.
-MEAN_TEACHER_LOGIT = 3
-
 
 def distill(
     workspace: Workspace, student: str | Path, name: str | None = None, options: TrainOptions | None = None
@@ -26,9 +22,9 @@ def distill(
 
 
 def teacher_chances(workspace: Workspace, device: str | None = None) -> Floats:
-    """A soft label for each sample of train. Fused scores need not be chances, so they are centred on val first."""
+    """A soft label for each sample of train. Fused scores need not be chances, so they are calibrated on val first."""
     fusion, splits = workspace.fusion(), workspace.splits
     val, train = (logit(fused_scores(workspace, fusion, splits[name], device)) for name in ("val", "train"))
     (slope,), offset = fit_logistic(val[:, None], attack_flags(splits.samples(splits["val"])))
-    logits = slope * train + offset
-    return probability(logits * min(1, MEAN_TEACHER_LOGIT / max(abs(logits).mean(), 1e-9)))
+    # No temperature: softening every label acts as label smoothing, which makes thresholds carry over worse.
+    return probability(slope * train + offset)
