@@ -171,3 +171,10 @@ def test_all_modalities_together_beat_each_alone_where_the_cues_are_split(plain)
         pad.train_member(plain, "multimodal-cbam", name, options)
     auc = {result.name: result.figures.auc for result in pad.evaluate(plain, device="cpu").results}
     assert auc.pop("all") > max(0.9, max(auc.values()) + 0.1)
+
+
+def test_a_backbone_cut_short_drops_its_later_stages():
+    whole, cut = at_full_size("resnet18"), at_full_size("resnet18-p64")
+    assert parameters(cut.trunk) == parameters(whole.trunk) - parameters(whole.trunk.layer4)
+    with pytest.raises(pad.PadError, match="stages"):
+        at_full_size("resnet18-p64", {"network.stages": 9})
