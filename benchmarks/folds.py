@@ -21,7 +21,7 @@ import pad_ensemble as pad
 from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.fusion import FusionRecipe, ValScores, fit_fusion
 from pad_ensemble.metrics import Floats, Metric, auc, eer_threshold
-from pad_ensemble.pipelines.train import plan_job
+from pad_ensemble.pipelines.jobs import plan_job
 from pad_ensemble.recipes.files import find_recipe, parse_changes, read_recipe
 
 FOLDS = 3

@@ -19,7 +19,8 @@ import torch
 
 import pad_ensemble as pad
 from pad_ensemble.models.member import to_images
-from pad_ensemble.pipelines.train import build_trainer, plan_job
+from pad_ensemble.pipelines.jobs import plan_job
+from pad_ensemble.pipelines.train import build_trainer
 from pad_ensemble.recipes.files import built_in, parse_changes
 from pad_ensemble.recipes.member import load_member_recipe
 from pad_ensemble.training.devices import resolve_device, tuned

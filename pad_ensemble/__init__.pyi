@@ -4,13 +4,14 @@ from .pipelines.celeba_spoof_kit import KitDetector as KitDetector
 from .pipelines.demo import demo as demo
 from .pipelines.distill import distill as distill
 from .pipelines.evaluate import evaluate as evaluate
-from .pipelines.exchange import ImportOptions as ImportOptions
-from .pipelines.exchange import export_scores as export_scores
-from .pipelines.exchange import import_scores as import_scores
 from .pipelines.export import ExportOptions as ExportOptions
 from .pipelines.export import export as export
+from .pipelines.export_scores import export_scores as export_scores
 from .pipelines.fuse import FuseOptions as FuseOptions
 from .pipelines.fuse import fuse as fuse
+from .pipelines.import_scores import ImportOptions as ImportOptions
+from .pipelines.import_scores import import_scores as import_scores
+from .pipelines.jobs import TrainOptions as TrainOptions
 from .pipelines.predict import Prediction as Prediction
 from .pipelines.predict import Predictor as Predictor
 from .pipelines.prepare import PrepareOptions as PrepareOptions
@@ -22,7 +23,6 @@ from .pipelines.score import score as score
 from .pipelines.status import status as status
 from .pipelines.submit import SubmitOptions as SubmitOptions
 from .pipelines.submit import submit as submit
-from .pipelines.train import TrainOptions as TrainOptions
 from .pipelines.train import train_member as train_member
 from .progress import show_progress as show_progress
 from .workspace import Workspace as Workspace

@@ -7,7 +7,8 @@ import torch
 
 import pad_ensemble as pad
 from pad_ensemble.datasets.synthetic import write_synthetic_modalities
-from pad_ensemble.pipelines.train import build_trainer, plan_job
+from pad_ensemble.pipelines.jobs import plan_job
+from pad_ensemble.pipelines.train import build_trainer
 from pad_ensemble.recipes.files import built_in
 from pad_ensemble.recipes.member import load_member_recipe
 from pad_ensemble.training.members import build_member, scorer_of

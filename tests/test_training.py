@@ -15,7 +15,8 @@ import pad_ensemble as pad
 from pad_ensemble.metrics import Metric
 from pad_ensemble.models.member import Member
 from pad_ensemble.pipelines.distill import teacher_chances
-from pad_ensemble.pipelines.train import build_trainer, plan_job
+from pad_ensemble.pipelines.jobs import plan_job
+from pad_ensemble.pipelines.train import build_trainer
 from pad_ensemble.pipelines.trained import load_member
 from pad_ensemble.recipes.member import Schedule, load_member_recipe
 from pad_ensemble.training.batches import BalancedSampler

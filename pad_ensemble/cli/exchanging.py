@@ -12,7 +12,8 @@ from pad_ensemble.cli.printing import show
 from pad_ensemble.errors import first_few
 
 if TYPE_CHECKING:
-    from pad_ensemble.pipelines.exchange import Exported, Imported
+    from pad_ensemble.pipelines.export_scores import ExportedScores
+    from pad_ensemble.pipelines.import_scores import Imported
 
 Members = Annotated[str | None, Option(metavar="A,B", help="By default, all.")]
 
@@ -64,7 +65,7 @@ def _imported_lines(imported: "Imported") -> Iterator[str]:
     yield from imported.notes
 
 
-def _exported_lines(exported: "Exported") -> Iterator[str]:
+def _exported_lines(exported: "ExportedScores") -> Iterator[str]:
     yield f"Wrote {exported.rows:,} rows of {exported.split} to {exported.file}; higher means attack."
     yield f"Members: {first_few(exported.members, 8)}"
     yield from exported.notes

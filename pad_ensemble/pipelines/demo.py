@@ -2,9 +2,9 @@
 
 from pad_ensemble.datasets.synthetic import FILE_PREFIX, write_synthetic_faces
 from pad_ensemble.errors import PadError
+from pad_ensemble.pipelines.jobs import TrainOptions
 from pad_ensemble.pipelines.prepare import prepare
 from pad_ensemble.pipelines.run import Outcome, RunOptions, run
-from pad_ensemble.pipelines.train import TrainOptions
 from pad_ensemble.progress import log
 from pad_ensemble.workspace import Workspace
 

@@ -7,7 +7,8 @@ from pad_ensemble.datasets.manifest import attack_flags
 from pad_ensemble.fusion.logistic import fit_logistic
 from pad_ensemble.metrics import Floats, logit, probability
 from pad_ensemble.pipelines.fuse import fused_scores
-from pad_ensemble.pipelines.train import TrainOptions, plan_job, run_job
+from pad_ensemble.pipelines.jobs import TrainOptions, plan_job
+from pad_ensemble.pipelines.train import run_job
 from pad_ensemble.recipes.files import recipe_name
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import MemberRecord

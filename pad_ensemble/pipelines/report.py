@@ -13,7 +13,7 @@ from pad_ensemble.pipelines.score import member_scores
 from pad_ensemble.pipelines.splits import chosen_test_split
 from pad_ensemble.pipelines.status import Status, status
 from pad_ensemble.pipelines.trained import views_of
-from pad_ensemble.report.contents import Contents, Fusion, Measured, Part, Scorer, Trained
+from pad_ensemble.report.contents import Contents, Entrant, Fusion, Measured, Part, Trained
 from pad_ensemble.report.page import render_page
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.files import write_bytes
@@ -77,12 +77,12 @@ def _split_to_measure(workspace: Workspace, state: Status, wanted: list[str]) ->
     """The one of `wanted` that can be measured, or else val, or else none: a report shows what there is."""
 
     def measurable(split: Split) -> bool:
-        has_scorer = any(
+        has_entrant = any(
             not member.out_of_date
             and ({"val", split.name} <= set(member.scored) or (member.origin != "imported" and split.planes))
             for member in state.members
         )
-        return has_scorer and split.is_labelled and split.live > 0 and split.attack > 0
+        return has_entrant and split.is_labelled and split.live > 0 and split.attack > 0
 
     names = [name for name in wanted if measurable(workspace.splits[name])] or ["val"]
     if "val" not in state.dataset.splits or not measurable(workspace.splits["val"]):
@@ -107,8 +107,8 @@ def _measured(workspace: Workspace, evaluation: Evaluation, parts: dict[str, Par
         splits = scored if result.name == evaluation.current else [parts[evaluation.split].split]
         return {split.name: fused_scores(workspace, workspace.fusion(result.name), split) for split in splits}
 
-    scorers = {
-        (each.kind, each.name): Scorer(
+    entrants = {
+        (each.kind, each.name): Entrant(
             **vars(each),
             scale=records[each.name].scale if each.kind == "member" else "probability",
             per_video=per_video.get((each.kind, each.name)),
@@ -117,18 +117,18 @@ def _measured(workspace: Workspace, evaluation: Evaluation, parts: dict[str, Par
         for each in evaluation.results
     }
 
-    def cost_on_val(member: Scorer) -> tuple[float, float]:
+    def cost_on_val(member: Entrant) -> tuple[float, float]:
         val = member.readable(parts["val"])
         return evaluation.metric.cost(*val), -auc(*val)
 
-    best = min((scorers["member", name] for name in records), key=cost_on_val)
+    best = min((entrants["member", name] for name in records), key=cost_on_val)
     current = workspace.fusion(evaluation.current) if evaluation.current else None
     return Measured(
         part=parts[evaluation.split],
         val=parts["val"],
         metric=evaluation.metric,
-        scorers=list(scorers.values()),
-        leader=scorers["fusion", current.name] if current else best,
+        entrants=list(entrants.values()),
+        leader=entrants["fusion", current.name] if current else best,
         best_on_val=best,
         fusion=Fusion(fitted_of(current), current.figures, evaluation.without) if current else None,
         trained={name: Trained(each.training, views_of(each)) for name, each in records.items() if each.training},

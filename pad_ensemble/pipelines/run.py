@@ -11,10 +11,11 @@ from pad_ensemble.errors import PadError, first_few, unknown
 from pad_ensemble.fusion import check_direction
 from pad_ensemble.pipelines.evaluate import Evaluation, evaluate
 from pad_ensemble.pipelines.fuse import Fused, FuseOptions, chosen_metric, fuse, load_fusion_recipe, val_scores
+from pad_ensemble.pipelines.jobs import Job, TrainOptions, finished_member, plan_job
 from pad_ensemble.pipelines.prepare import PrepareOptions, prepare
 from pad_ensemble.pipelines.splits import chosen_test_split
 from pad_ensemble.pipelines.submit import Submission, SubmitOptions, checked_format, load_format, settled_rows, submit
-from pad_ensemble.pipelines.train import Job, TrainOptions, build_trainer, finished_member, plan_job, run_job
+from pad_ensemble.pipelines.train import build_trainer, run_job
 from pad_ensemble.pipelines.trained import recipe_of, require_scorable
 from pad_ensemble.progress import log, show_progress
 from pad_ensemble.recipes.files import is_recipe_file, recipe_name

@@ -44,7 +44,7 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class Entrant:
     """A member or a fusion, with its figures on the split that the report is about."""
 
     name: str
@@ -88,24 +88,24 @@ class Measured:
     part: Part
     val: Part
     metric: Metric
-    scorers: list[Scorer]
+    entrants: list[Entrant]
     # What the report leads with: the current fusion, or else `best_on_val`.
-    leader: Scorer
-    best_on_val: Scorer
+    leader: Entrant
+    best_on_val: Entrant
     fusion: Fusion | None
     trained: dict[str, Trained]
     resampled: str
     notes: list[str]
 
     @property
-    def members(self) -> list[Scorer]:
-        return [scorer for scorer in self.scorers if scorer.kind == "member"]
+    def members(self) -> list[Entrant]:
+        return [entrant for entrant in self.entrants if entrant.kind == "member"]
 
     @property
-    def ranked(self) -> list[Scorer]:
+    def ranked(self) -> list[Entrant]:
         """Fusions, then members, each from the best down."""
         sign = -1 if self.metric.higher_is_better else 1
-        return sorted(self.scorers, key=lambda each: (each.kind, sign * each.figures.metric, each.figures.eer))
+        return sorted(self.entrants, key=lambda each: (each.kind, sign * each.figures.metric, each.figures.eer))
 
 
 @dataclass(frozen=True)

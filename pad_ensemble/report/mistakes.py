@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pad_ensemble.metrics import Codes, Flags, Floats, eer
-from pad_ensemble.report.contents import Measured, Part, Scorer
+from pad_ensemble.report.contents import Entrant, Measured, Part
 
 # A member that errs more often than this on val has no say on labels, and one member alone is no jury.
 WORST_JUROR_EER, FEWEST_JURORS = 0.2, 2
@@ -31,10 +31,10 @@ class Overlap:
     fool_all: int
 
 
-def worst_first(scorer: Scorer, part: Part, among: Flags) -> Codes:
+def worst_first(entrant: Entrant, part: Part, among: Flags) -> Codes:
     """The rows of `among` that it gets wrong, from the one furthest past its threshold."""
-    rows = np.flatnonzero(scorer.is_wrong(part) & among)
-    scores = scorer.scores[part.name][rows]
+    rows = np.flatnonzero(entrant.is_wrong(part) & among)
+    scores = entrant.scores[part.name][rows]
     return rows[np.argsort(np.where(part.is_attack[rows], scores, -scores), kind="stable")]
 
 
@@ -61,7 +61,7 @@ def likely_mislabelled(measured: Measured, parts: Sequence[Part]) -> Doubts | No
     return Doubts(len(jury), doubted)
 
 
-def _contradicts(member: Scorer, part: Part, val: Part) -> Flags:
+def _contradicts(member: Entrant, part: Part, val: Part) -> Flags:
     """Wrong, and over halfway from its threshold to the other class's median on val.
 
     That needs no common scale, so it serves for raw and for uncalibrated scores alike.

@@ -1,4 +1,4 @@
-"""Scores from other people and for them. Neither images nor torch are needed."""
+"""Taking in scores from other people. Neither images nor torch are needed."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -18,20 +18,17 @@ from pad_ensemble.datasets.score_tables import (
     name_after,
     read_labels,
     read_scores,
-    table_text,
 )
-from pad_ensemble.datasets.tables import column_key, opened
+from pad_ensemble.datasets.tables import column_key
 from pad_ensemble.datasets.words import split_name
 from pad_ensemble.errors import PadError, first_few, unknown
 from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.fusion import Scale, check_direction
 from pad_ensemble.metrics import Codes, Floats
-from pad_ensemble.pipelines.score import member_scores
-from pad_ensemble.pipelines.splits import chosen_test_split, sorted_by_id, write_split
-from pad_ensemble.pipelines.unreadable import with_stand_in
+from pad_ensemble.pipelines.splits import sorted_by_id, write_split
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.files import file_name, replacing
-from pad_ensemble.workspace.records import Dataset, MemberRecord, Split
+from pad_ensemble.workspace.files import file_name
+from pad_ensemble.workspace.records import Dataset, MemberRecord
 
 
 @dataclass(frozen=True)
@@ -57,15 +54,6 @@ class Imported:
     samples: int
     # For each member: "added", "replaced" or "unchanged".
     members: dict[str, str]
-    notes: list[str]
-
-
-@dataclass(frozen=True)
-class Exported:
-    file: Path
-    split: str
-    rows: int
-    members: dict[str, Scale]
     notes: list[str]
 
 
@@ -130,27 +118,6 @@ def import_scores(
         dataset = _save_split(workspace, dataset, split, samples)
     outcomes = {change.new.name: _save_member(workspace, dataset, split, ids, change) for change in changes}
     return Imported(split, len(ids), outcomes, notes + _dropped(changes))
-
-
-def export_scores(
-    workspace: Workspace,
-    split: str | None,
-    out: str | Path,
-    members: Sequence[str] = (),
-    unreadable_score: float | None = None,
-    device: str | None = None,
-) -> Exported:
-    """Write the table that `import_scores` takes; higher means attack. Trained members are scored if need be."""
-    chosen, out = chosen_test_split(workspace, split), Path(out)
-    records, notes = _members_to_export(workspace, chosen, members)
-    samples, scales = workspace.splits.samples(chosen), {member.name: member.scale for member in records}
-    scores = with_stand_in(member_scores(workspace, records, chosen, device), samples["id"], unreadable_score)
-    facts = samples[[name for name in ("id", "label", "subject", "video") if name in samples]]
-    with replacing(out) as draft, opened(draft, "wt") as stream:
-        stream.writelines(table_text(facts, list(scales), scores))
-    if raw := [name for name, scale in scales.items() if scale == "raw"]:
-        notes.append(f"Some scores are not probabilities. Import those with: --scale raw --members {','.join(raw)}")
-    return Exported(out, chosen.name, len(samples), scales, notes)
 
 
 def _sources(
@@ -288,20 +255,3 @@ def _dropped(changes: Sequence[Change]) -> list[str]:
         f"The older {split} scores of {first_few(names)} were dropped with what they belong to. Import new ones."
         for split, names in losers.items()
     ]
-
-
-def _members_to_export(
-    workspace: Workspace, split: Split, names: Sequence[str]
-) -> tuple[list[MemberRecord], list[str]]:
-    if names:
-        return [workspace.members[name] for name in dict.fromkeys(names)], []
-    members = workspace.members.all()
-    lacking = [
-        name
-        for name, member in members.items()
-        if not (workspace.members.has_scores(member, split) or (member.training and split.planes))
-    ]
-    if len(lacking) == len(members):
-        raise PadError(f"No member has scores on {split.name}. Run train-member or import-scores first.")
-    notes = [f"Without scores on {split.name}, and so left out: {first_few(lacking)}."] if lacking else []
-    return [member for name, member in members.items() if name not in lacking], notes
