@@ -7,7 +7,7 @@ import pytest
 
 import pad_ensemble as pad
 from pad_ensemble.pipelines import run as runner
-from pad_ensemble.recipes.files import built_in
+from pad_ensemble.recipes.files import built_in, parse_changes
 from pad_ensemble.recipes.pipeline import load_pipeline_recipe
 
 TINY = {
@@ -101,6 +101,17 @@ def test_weights_that_cannot_be_had_are_found_before_the_first_member_trains(pre
     monkeypatch.setattr(runner, "run_job", lambda *_: pytest.fail("trained"))
     with pytest.raises(pad.PadError, match=r"seresnext26d.*--no-pretrained"):
         pad.run(prepared, "third-place")
+
+
+def test_a_script_with_no_main_guard_runs_once_on_several_devices(two_lights, prepared, tmp_path):
+    changes = parse_changes(flag.removeprefix("--set=") for flag in FLAGS + LEARNING if flag.startswith("--set="))
+    (script := tmp_path / "script.py").write_text(
+        f"import pad_ensemble as pad\nprint('started')\n"
+        f"options = pad.RunOptions(train=pad.TrainOptions(changes={changes!r}), devices=['cpu', 'cpu'])\n"
+        f"pad.run(pad.Workspace({str(prepared.root)!r}), {str(two_lights)!r}, options=options)"
+    )
+    assert subprocess.check_output([sys.executable, script], text=True, timeout=300) == "started\n"
+    assert list(prepared.members.all()) == ["light32", "light48"]
 
 
 def test_members_train_side_by_side(two_lights, prepared, cli):

@@ -157,11 +157,11 @@ def _rehearse(workspace: Workspace, job: Job, test: Split | None) -> None:
 def _train_all(workspace: Workspace, jobs: Sequence[Job], devices: Sequence[str]) -> list[MemberRecord]:
     if len(devices) < 2:
         return [run_job(workspace, job) for job in jobs]
-    from multiprocessing import get_context
-
     from joblib import Parallel, delayed
+    from joblib.externals.loky.backend import get_context
 
-    with get_context("spawn").Manager() as manager:
+    # Unlike "spawn", loky starts a process without running the user's script again.
+    with get_context("loky").Manager() as manager:
         free: Queue[str] = manager.Queue()
         for device in devices:
             free.put(device)
