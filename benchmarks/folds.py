@@ -19,14 +19,15 @@ import pandas as pd
 
 import pad_ensemble as pad
 from pad_ensemble.fingerprints import fingerprint
-from pad_ensemble.fusion import FusionRecipe, ValScores, fit_fusion
+from pad_ensemble.fusion import ValScores, fit_fusion
 from pad_ensemble.metrics import Floats, Metric, auc, eer_threshold
+from pad_ensemble.pipelines.fuse import load_fusion_recipe
 from pad_ensemble.pipelines.jobs import plan_job
-from pad_ensemble.recipes.files import find_recipe, parse_changes, read_recipe
+from pad_ensemble.recipes.files import parse_changes
 
 FOLDS = 3
 CONDITIONS = ("val", "relit")
-AUTO = FusionRecipe(**read_recipe(find_recipe("fusion", "auto")))
+AUTO = load_fusion_recipe("auto", {})
 
 
 def relit(image: np.ndarray, seed: int) -> np.ndarray:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pad_ensemble.datasets.score_tables import (
-    table_text,
-)
+from pad_ensemble.datasets.score_tables import table_text
 from pad_ensemble.datasets.tables import opened
 from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.fusion import Scale

@@ -22,8 +22,7 @@ BAND = 1e-6
 Doubt = Annotated[float, Field(gt=0, lt=0.5)]
 
 
-def _doubts(samples: Normalised) -> Floats:
-    scores = samples.as_probability(samples.values)
+def _doubts(scores: Floats) -> Floats:
     return np.minimum(scores, 1 - scores)
 
 
@@ -41,7 +40,7 @@ class _Votes:
     @classmethod
     def of(cls, samples: Normalised, main: str, calibrations: dict[str, Normaliser]) -> Self:
         scores, main_column = samples.as_probability(samples.values), samples.members.index(main)
-        doubts, says_attack = _doubts(samples), scores >= 0.5
+        doubts, says_attack = _doubts(scores), scores >= 0.5
         least_doubt = doubts.min(axis=1)
         doubts[:, main_column] = np.inf
         auxiliary_doubt = doubts.min(axis=1)
@@ -90,7 +89,7 @@ class MainAuxRule(Rule):
         return dict(zip(BRANCHES, np.bincount(branches, minlength=len(BRANCHES)).tolist(), strict=True))
 
     def may_be_hard(self, samples: Normalised) -> Flags:
-        return _doubts(samples).min(axis=1) > self.near
+        return _doubts(samples.as_probability(samples.values)).min(axis=1) > self.near
 
 
 class MainAux(Strategy):
