@@ -29,7 +29,7 @@ from pad_ensemble.deploy.graphs import to_onnx
 from pad_ensemble.deploy.inputs import FacesInMemory
 from pad_ensemble.deploy.runtime import onnx_scorer
 from pad_ensemble.metrics import Codes, Floats, Metric, eer_threshold, measure
-from pad_ensemble.pipelines.export import evenly_spaced
+from pad_ensemble.metrics.arrays import evenly_spaced
 from pad_ensemble.pipelines.fuse import fused_scores, val_scores
 from pad_ensemble.pipelines.predict import MOST_FACES
 from pad_ensemble.pipelines.score import member_scores

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset, WeightedRandomSampler
 
-from pad_ensemble.datasets.faces import Face
+from pad_ensemble.imaging.faces import Face
 from pad_ensemble.metrics import Flags
 from pad_ensemble.models.layers import CentralDifferenceConv
 from pad_ensemble.models.member import Member

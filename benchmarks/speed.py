@@ -91,7 +91,7 @@ def ours(setup: Setup) -> dict[object, object]:
         logits = []
         results[name, "scoring"] = setup.rate(lambda: logits.append(score_rows([scorer], store, rows, name)), len(rows))  # noqa: B023
         results[name, "logits"], results[name, "precision"] = logits[0][:, 0], trainer.precision
-        with tuned(setup.device, False, ""):
+        with tuned(setup.device):
             results[name, "training"] = setup.rate(lambda: trainer.step(raw), trainer.plan.schedule.batch_size)  # noqa: B023
     return results
 

@@ -1,4 +1,5 @@
 from .datasets.manifest import ReadOptions as ReadOptions
+from .deploy.decisions import Prediction as Prediction
 from .errors import PadError as PadError
 from .pipelines.celeba_spoof_kit import KitDetector as KitDetector
 from .pipelines.demo import demo as demo
@@ -12,7 +13,6 @@ from .pipelines.fuse import fuse as fuse
 from .pipelines.import_scores import ImportOptions as ImportOptions
 from .pipelines.import_scores import import_scores as import_scores
 from .pipelines.jobs import TrainOptions as TrainOptions
-from .pipelines.predict import Prediction as Prediction
 from .pipelines.predict import Predictor as Predictor
 from .pipelines.prepare import PrepareOptions as PrepareOptions
 from .pipelines.prepare import prepare as prepare

@@ -8,6 +8,17 @@ class PadError(Exception):
     """A mistake that the user can mend. The message names the cause, the file and the mend."""
 
 
+class UnreadableImage(PadError):
+    """One picture cannot be decoded. Those around it may be fine."""
+
+    def __init__(self, origin: object, reason: str) -> None:
+        super().__init__(f"{origin}: {reason}")
+
+
+class DamagedFile(PadError):
+    """A file that we stored is no longer as we wrote it."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> PadError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     choices = sorted(known)

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import pad_ensemble as pad
@@ -54,6 +55,27 @@ def prepared(manifest, tmp_path):
     workspace = pad.Workspace(tmp_path / "prepared")
     pad.prepare(workspace, manifest)
     return workspace
+
+
+@pytest.fixture
+def faces(manifest, tmp_path):
+    """A copy of the synthetic faces to change. This is its manifest."""
+    return shutil.copytree(manifest.parent, tmp_path / "faces") / "manifest.csv"
+
+
+@pytest.fixture
+def listing(manifest):
+    """The synthetic manifest as a table with absolute paths, to change and save anywhere."""
+    table = pd.read_csv(manifest, dtype=str, na_filter=False)
+    return table.assign(path=[str(manifest.parent / name) for name in table["path"]])
+
+
+@pytest.fixture
+def yunet():
+    file = Path(os.environ.get("PAD_ENSEMBLE_WEIGHTS", ""), "face_detection_yunet_2023mar.onnx")
+    if not file.is_file():
+        pytest.skip("PAD_ENSEMBLE_WEIGHTS does not name a folder with YuNet's weights")
+    return file
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 
 import pad_ensemble as pad
-from pad_ensemble.datasets.images import read_image
 from pad_ensemble.deploy import bundle as bundle_module
 from pad_ensemble.deploy.quantising import quantised
 from pad_ensemble.fingerprints import fingerprint
+from pad_ensemble.imaging.images import read_image
 from pad_ensemble.metrics import auc
 from pad_ensemble.pipelines import export as export_module
 from pad_ensemble.pipelines.fuse import fused_scores
@@ -175,7 +175,7 @@ def test_margin_and_planes_are_honoured_or_refused(manifest, tmp_path):
     results = predictor.predict_files([listed], boxes=listed)
     assert [each.members["cdcn"] for each in results] == pytest.approx(pad.score(workspace)["cdcn"], abs=1e-6)
     with pytest.raises(pad.PadError, match="margin around the face that cdcn"):
-        predictor.predict_files([listed], cropped=True)
+        predictor.predict({"rgb": rgb, "depth": depth}, cropped=True)
     with pytest.raises(pad.PadError, match="needs depth images"):
         predictor.predict(rgb, boxes=[(14, 12, 30, 32)])
     with pytest.raises(pad.PadError, match=r"uint8 values.*uint16"):
@@ -292,7 +292,7 @@ def test_export_leaves_other_folders_alone(trained, tmp_path, name):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda record: record.update(format=2, novelty=True), "format 2.*Upgrade"),
+        (lambda record: record.update(format=99, novelty=True), "format 99.*Upgrade"),
         (lambda record: record.update(val="../../val"), "damaged"),
         (lambda record: record["members"][0].update(graph="../other"), "damaged"),
         (lambda record: record["members"].pop(), "not those of the fusion"),

@@ -38,7 +38,7 @@ def samples(workspace, split="val"):
 
 
 def contents(workspace):
-    return {file: file.read_bytes() for file in workspace.root.rglob("*") if file.is_file()}
+    return {file: file.read_bytes() for file in workspace.root.rglob("*.*")}
 
 
 def test_a_new_split_has_no_images_and_keeps_its_ids(empty, bring):
@@ -77,12 +77,12 @@ def test_ids_match_across_slashes_and_accents(empty, bring):
         ("id,c\n004,0.1\n2,0.9\n3,0.3\n1,0.7\n9,0.5\n", "1 ids that the val split has not: 9"),
         ("id,c\n004,0.1\n2,0.9\n3,0.3\n1,0.7\n2,0.9\n", "more than once: 2"),
         ("id,label,c\n004,fake,0.1\n2,,0.9\n3,live,0.3\n1,attack,0.7\n", "contradicts 1 labels .*: 004"),
-        ("id,good,c\n004,0,0.1\n2,1,nan\n3,0,0.3\n1,1,0.7\n", "line 3: column c is empty, NaN or infinite for 2"),
-        ("id,good,c\n004,0,nan\n2,1,nan\n3,0,nan\n1,1,nan\n", "column c is empty, NaN"),
-        ("id,good,c\n004,0,0.1\n2,1,\n3,0,-inf\n1,1,0.7\n", "infinite for 2, 3"),
-        ("id,good,c\n004,0,0.1\n2,1,1.5\n3,0,0.3\n1,1,0.7\n", "column c is outside 0 to 1 for 2.*--scale raw"),
-        ("id,good,c\n004,0,0.9\n2,1,0.1\n3,0,0.8\n1,1,0.2\n", "'c' looks inverted"),
-        ("id,good,../c\n004,0,0\n2,1,1\n3,0,0\n1,1,1\n", "cannot be the name of a member"),
+        ("id,good,c\n004,0.2,0.1\n2,1,nan\n3,0,0.3\n1,1,0.7\n", "line 3: column c is empty, NaN or infinite for 2"),
+        ("id,good,c\n004,0.2,nan\n2,1,nan\n3,0,nan\n1,1,nan\n", "column c is empty, NaN"),
+        ("id,good,c\n004,0.2,0.1\n2,1,\n3,0,-inf\n1,1,0.7\n", "infinite for 2, 3"),
+        ("id,good,c\n004,0.2,0.1\n2,1,1.5\n3,0,0.3\n1,1,0.7\n", "column c is outside 0 to 1 for 2.*--scale raw"),
+        ("id,good,c\n004,0.2,0.9\n2,1,0.1\n3,0,0.8\n1,1,0.2\n", "'c' looks inverted"),
+        ("id,good,../c\n004,0.2,0.1\n2,1,1\n3,0,0\n1,1,1\n", "cannot be the name of a member"),
         ("id,p_live\n004,0.1\n2,0.9\n3,0.3\n1,0.7\n", "Use --higher live"),
         ("id,label,c\n004,0,0.1\n2,1,0.9\n3,0,0.3\n1,1,0.7\n", "--live-label"),
         (OTHER_VAL, "^a would be replaced.*--force"),
@@ -149,7 +149,7 @@ def test_the_old_member_stays_whole_until_the_new_one_is_complete(empty, bring, 
 
 def test_a_split_without_images_gains_labels_and_subjects(empty, bring):
     bring(TEST, "test")
-    bring("id,label,subject,c,Remarks\ny,fake,07,1,fine\nx,real,08,0,\n", "test")
+    bring("id,label,subject,c,Remarks\ny,fake,07,0.9,fine\nx,real,08,0,\n", "test")
     assert samples(empty, "test") == {"id": ["x", "y"], "label": ["live", "attack"], "subject": ["08", "07"]}
     assert list(empty.members.all()) == ["a", "b", "c"]
     assert stored(empty, "a", "test") == [0.25, 0.75]

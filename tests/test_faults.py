@@ -26,7 +26,7 @@ KILLS = [
     for stage, count in {"prepare": 5, "train-member": 8, "score": 4, "submit": 3}.items()
     for seed in range(count)
 ]
-OLD_SUBMISSION = b"the last good submission"
+OLD_SUBMISSION = b"id,p_attack\nthe last good submission,0.5\n"
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a fork server")
 

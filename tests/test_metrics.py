@@ -155,6 +155,6 @@ def test_intervals_match_a_plain_bootstrap(by_subject, positive):
         assert interval == pytest.approx((low, high), abs=0.15 * (high - low)), name
 
 
-def test_intervals_of_separable_scores_have_no_width():
+def test_one_person_of_each_class_without_an_error_proves_little():
     intervals = bootstrap_intervals(IS_ATTACK * 1.0, IS_ATTACK, Metric(), 0.5, groups=IS_ATTACK * 1)
-    assert (intervals["metric"], intervals["eer"], intervals["acer"]) == ((1, 1), (0, 0), (0, 0))
+    assert [*intervals["metric"], *intervals["acer"]] == pytest.approx([0.025, 1, 0, 0.975])

@@ -144,7 +144,7 @@ def test_evaluate_reports_types_videos_intervals_and_each_members_part(workspace
     assert evaluation.per_video[0].figures.bpcer == (pooled >= cdcn.threshold).mean()
 
     pad.fuse(workspace, "mean", "two", pad.FuseOptions(members=["light32", "light48"]))
-    assert evaluation.without["cdcn"] == pad.evaluate(workspace).results[-1].figures.metric
+    assert evaluation.without["cdcn"] == pad.evaluate(workspace, "val").results[-1].figures.metric
     printed = cli("evaluate", "--workspace", workspace.root).out
     assert all(
         part in printed for part in ("per video", "APCER by attack type", "refitted without", "needs at least 200")

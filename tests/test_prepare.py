@@ -12,9 +12,10 @@ import pytest
 from PIL import Image
 
 import pad_ensemble as pad
-from pad_ensemble.datasets import store
-from pad_ensemble.datasets.images import UnreadableImage, read_image
+from pad_ensemble.datasets import decoding
 from pad_ensemble.datasets.splitting import choose_val
+from pad_ensemble.errors import UnreadableImage
+from pad_ensemble.imaging.images import read_image
 
 PICTURE = np.random.default_rng(0).integers(256, size=(24, 32, 3), dtype=np.uint8)
 
@@ -107,7 +108,7 @@ def test_with_too_little_room_the_same_pixels_are_decoded_on_the_fly(faces, tmp_
     pd.read_csv(faces).assign(x=10, y=-4, w=20, h=30).to_csv(faces, index=False)
     roomy, cramped = pad.Workspace(tmp_path / "roomy"), pad.Workspace(tmp_path / "cramped")
     pad.prepare(roomy, faces)
-    monkeypatch.setattr(store, "RESERVED_BYTES", 1 << 60)
+    monkeypatch.setattr(decoding, "RESERVED_BYTES", 1 << 60)
     pad.prepare(cramped, faces)
     assert "too little room" in caplog.text
     assert not list(cramped.root.rglob("pixels.bin"))

@@ -9,17 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pad_ensemble as pad
-from pad_ensemble.datasets.images import read_image
 from pad_ensemble.datasets.readers import read_source
 from pad_ensemble.datasets.readers._downloads import sidecar_numbers
+from pad_ensemble.imaging.images import read_image
 from pad_ensemble.metrics import auc
 
 KNOWN = {
-    "celeba_spoof": ("celeba-spoof", "TPR@FPR=0.005", "attack", {"train": 64, "val": 16, "test": 32}),
+    "celeba_spoof": ("celeba-spoof", "TPR@FPR=0.005", "attack", {"train": 60, "val": 16, "test": 32}),
     "casia_surf": ("casia-surf", "TPR@FPR=0.0001", "live", {"train": 64, "val": 24, "test": 24}),
     "casia_surf_re_release": ("casia-surf", "TPR@FPR=0.0001", "live", {"train": 36, "val": 18, "test": 18}),
     "wfas": ("wfas", "ACER", "attack", {"train": 64, "val": 24, "test": 16}),
-    "oulu_npu": ("oulu-npu", "ACER", "attack", {"train": 24, "val": 24, "test": 24}),
+    "oulu_npu": ("oulu-npu", "ACER-worst", "attack", {"train": 24, "val": 24, "test": 24}),
 }
 
 
@@ -91,16 +91,15 @@ def test_celeba_spoof_takes_labels_from_its_metas(downloads):
     assert "1 images under live/ are labelled spoof" in manifest.notes[0]
 
 
-def test_celeba_spoof_crops_are_the_official_ones_and_bad_boxes_drop_no_image(downloads, tmp_path, caplog):
+def test_celeba_spoof_crops_are_the_official_ones_and_bad_boxes_are_left_out_of_train(downloads, tmp_path, caplog):
     workspace = pad.Workspace(tmp_path)
     split = pad.prepare(workspace, downloads["celeba_spoof"], "train").splits["train"]
     store, paths = workspace.splits.store(split), workspace.splits.samples(split)["path"]
-    whole = np.s_[:]
-    # Sound, sound, empty, negative, tiny, garbled, missing.
-    crops = [np.s_[28:92, 28:92]] * 2 + [whole, np.s_[:92, 28:92], whole, whole, whole]
+    # Sound, sound and negative. Those that are empty, tiny, garbled or missing are gone.
+    crops = [np.s_[28:92, 28:92]] * 2 + [np.s_[:92, 28:92]]
     for row, crop in enumerate(crops):
         assert np.array_equal(store.faces(row, ["rgb"])["rgb"].pixels, read_image(paths[row])[crop])
-    assert (split.samples, split.margin) == (80, 0)
+    assert (split.samples, split.margin) == (76, 0)
     assert "4 images of train have no usable box" in caplog.text
 
 

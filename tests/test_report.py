@@ -176,7 +176,7 @@ def test_without_a_fusion_val_chooses_the_leader_and_not_test(imported, report):
     workspace = imported(splits=["val"])
     on_val = sorted(pad.evaluate(workspace).results, key=lambda each: (-each.figures.metric, -each.figures.auc))
     winner, loser = (each.name for each in on_val)
-    imported(splits=["test"], edit=lambda table: table.assign(**{loser: 9 * (table.index % 2), winner: 1.0}))
+    imported(splits=["test"], edit=lambda table: table.assign(**{loser: 8.5 * (table.index % 2), winner: 1.0}))
     assert report(workspace).texts["conclusion"].startswith(f"On test, {winner} lets in")
 
 
@@ -203,16 +203,15 @@ def test_views_show_each_plane_at_the_members_levels(manifest, tmp_path):
 
 
 def test_mistakes_are_named_and_leave_the_old_page(imported, tmp_path, cli):
-    file = tmp_path / "report.html"
-    file.write_text("old")
     workspace = imported(splits=("val", "test", "other"))
+    old = (file := pad.write_report(workspace, tmp_path / "report.html", "val").file).read_bytes()
     for arguments, words in [
         (["--workspace", tmp_path / "empty"], "nothing to report"),
         (["--workspace", workspace.root], "Choose one with --split"),
         (["--workspace", workspace.root, "--split", "tset"], "Did you mean 'test'"),
     ]:
         ran = cli("report", "--out", file, *arguments)
-        assert (ran.code, words in ran.err, file.read_text()) == (1, True, "old")
+        assert (ran.code, words in ran.err, file.read_bytes()) == (1, True, old)
 
 
 def test_a_curve_of_a_million_samples_is_short_and_keeps_its_eer():

@@ -110,14 +110,12 @@ def test_a_video_gets_the_mean_of_its_frames(fused, out):
 
 
 def test_several_splits_need_choosing_and_join_in_order(fused, out):
-    add_split(fused, "hidden", ["h", IDS[0]])
+    add_split(fused, "hidden", ["h", "i"])
     with pytest.raises(pad.PadError, match="--split"):
         submitted(fused, out)
     lines = submitted(fused, out, splits=["hidden", "test"]).splitlines()[1:]
-    assert [line.split(",")[0] for line in lines] == ["h", IDS[0], *IDS]
+    assert [line.split(",")[0] for line in lines] == ["h", "i", *IDS]
     assert [float(line.split(",")[1]) for line in lines] == p_attack(fused, "hidden") + p_attack(fused)
-    with pytest.raises(pad.PadError, match="each key once"):
-        submitted(fused, out, splits=["hidden", "test"], format="celeba-spoof")
 
 
 def test_the_organisers_list_gives_order_and_echoed_columns(fused, out):

@@ -10,6 +10,7 @@ import pytest
 import safetensors.torch
 import timm
 import torch
+from steps import FLAGS, train
 
 import pad_ensemble as pad
 from pad_ensemble.metrics import Metric
@@ -24,21 +25,6 @@ from pad_ensemble.training.loop import Plan, Trainer
 from pad_ensemble.training.ranks import Ranks
 from pad_ensemble.training.snapshot import Progress, Validation
 from pad_ensemble.training.validation import Validator
-
-BRIEF = {
-    "network.width": 0.25,
-    "schedule.steps": 8,
-    "schedule.batch_size": 8,
-    "schedule.validations": 2,
-    "views.grid": 1,
-}
-FLAGS = [part for key, value in BRIEF.items() for part in ("--set", f"{key}={value}")] + ["--device", "cpu"]
-
-
-def train(workspace, recipe="light32", name=None, changes=None, **options):
-    return pad.train_member(
-        workspace, recipe, name, pad.TrainOptions(changes=BRIEF | (changes or {}), device="cpu", **options)
-    )
 
 
 def first_weights(workspace, recipe, **options):
@@ -238,7 +224,7 @@ def test_weights_from_a_file_reach_the_backbone(prepared, tmp_path):
 
 
 def test_init_from_takes_a_member_of_another_workspace(prepared, trained):
-    folder = trained.members.weights_file(trained.members["light32"]).parent
+    folder = trained.root / "members" / "light32"
     started = first_weights(prepared, "light32", changes={"network.width": 0.5}, init_from=folder)
     torch.testing.assert_close(started, load_member(trained, trained.members["light32"]).network.state_dict())
     with pytest.raises(pad.PadError, match="not those of a cdcn"):
@@ -265,7 +251,7 @@ def test_a_split_without_the_margin_that_a_member_trained_with_is_refused(manife
     workspace, reading = pad.Workspace(tmp_path / "w"), pad.ReadOptions(root=manifest.parent)
     pad.prepare(workspace, boxed, options=pad.PrepareOptions(reading, margin=0.25))
     assert train(workspace, "attack-type", changes={"views.size": 32}, pretrained=False).training.margin == 0.25
-    pad.prepare(workspace, manifest, "test")
+    pad.prepare(workspace, manifest, "test", pad.PrepareOptions(cropped=True))
     with pytest.raises(pad.PadError, match=r"margin of 0\.25"):
         pad.score(workspace)
     pd.read_csv(manifest).assign(x=0, y=0, w=200, h=200).to_csv(boxed, index=False)

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pad_ensemble.datasets.faces import Box, Face
+from pad_ensemble.imaging.faces import Box, Face
 from pad_ensemble.views import mixing
 from pad_ensemble.views.augment import augmented
 from pad_ensemble.views.batch import Batch, Target

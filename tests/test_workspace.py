@@ -1,10 +1,10 @@
 import json
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from steps import submitted
 
 import pad_ensemble as pad
 from pad_ensemble.training import scoring
@@ -15,21 +15,11 @@ BRIEF = pad.TrainOptions(
 
 
 @pytest.fixture
-def faces(manifest, tmp_path):
-    return shutil.copytree(manifest.parent, tmp_path / "faces") / "manifest.csv"
-
-
-@pytest.fixture
 def scored_rows(monkeypatch):
     """The number of faces that each forward pass has scored since the test began."""
     counts, real = [], scoring.Scorer.logits
     monkeypatch.setattr(scoring.Scorer, "logits", lambda *given: counts.append(len(result := real(*given))) or result)
     return counts
-
-
-def submitted(workspace, **options):
-    file = pad.submit(workspace, workspace.root / "out.csv", pad.SubmitOptions(**options)).file
-    return pd.read_csv(file, index_col="id")["p_attack"]
 
 
 def edited(manifest, row, **cells):

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 
 import typer
 
@@ -41,6 +42,8 @@ app.command("list")(inspecting.list_recipes)
 
 def main(arguments: list[str] | None = None) -> None:
     show_progress()
+    # Our own limit on pixels stands in for Pillow's warning. A program that imports the library keeps its own filters.
+    warnings.filterwarnings("ignore", message=".*decompression bomb")
     if not is_first_process():
         log.setLevel(logging.ERROR)
         sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115

@@ -23,6 +23,7 @@ def prepare(
         Path | None, Option(metavar="DIR", help="Where relative paths start, if not beside the list.")
     ] = None,
     boxes: Annotated[Path | None, Option(metavar="FILE", help="A table of path,x,y,w,h in pixels.")] = None,
+    cropped: Annotated[bool, Option("--cropped", help="The images without a box are face crops.")] = False,
     detect: Detect = False,
     detector: DetectorName = None,
     margin: Annotated[
@@ -38,7 +39,9 @@ def prepare(
     """Index a data set and decode its images once."""
     reading = pad.ReadOptions(protocol, live_label, root, frames)
     finder = chosen_detector(detect, detector)
-    options = pad.PrepareOptions(reading, boxes, margin, seed, skip_unreadable, not no_store, detector=finder)
+    options = pad.PrepareOptions(
+        reading, boxes, margin, seed, skip_unreadable, not no_store, detector=finder, cropped=cropped
+    )
     show(pad.prepare(pad.Workspace(workspace), source, split, options), as_json, dataset_lines)
 
 
@@ -53,5 +56,7 @@ def dataset_lines(dataset: "Dataset") -> list[str]:
         images += "".join(
             f", {count:,} {what}" for what in ("unreadable", "skipped") if (count := getattr(split, what))
         )
+        images += f", {split.faceless:,} without a box" if split.faceless else ""
+        images += ", left over from other data" if split.left_over else ""
         rows.append([split.name, split.samples, split.live, split.attack, split.subjects or "-", images])
     return table(["split", "samples", "live", "attack", "subjects", "images"], rows)

@@ -12,11 +12,11 @@ from pad_ensemble.cli.printing import show, table
 from pad_ensemble.progress import percent
 
 if TYPE_CHECKING:
+    from pad_ensemble.deploy.decisions import Prediction
     from pad_ensemble.pipelines.export import Exported
-    from pad_ensemble.pipelines.predict import Prediction
 
 Fusion = Annotated[str | None, Option(metavar="NAME", help="By default, the current fusion.")]
-Detect = Annotated[bool, Option("--detect", help="Find the largest face in each whole frame.")]
+Detect = Annotated[bool, Option("--detect", help="Find the faces in whole frames.")]
 DetectorName = Annotated[
     str | None, Option("--detector", help="Detect with yunet (the default), lbp, YuNet's file or a module:callable.")
 ]
@@ -42,7 +42,7 @@ def predict(
     workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
-    """Decide for each image: live, attack, uncertain, no face or unreadable."""
+    """Decide for each image: live, attack, uncertain, poor quality, no face or unreadable."""
     finder = chosen_detector(detect, detector)
     predictor = pad.Predictor(
         bundle or pad.Workspace(workspace, trust_code),
@@ -81,10 +81,22 @@ def chosen_detector(detect: bool, name: str | None) -> str | None:
 
 
 def _prediction_lines(results: list["Prediction"]) -> Iterator[str]:
-    rows = [[each.path, each.decision, "-" if each.p_attack is None else f"{each.p_attack:.6g}"] for each in results]
+    rows = []
+    for each in results:
+        rows.append([_name(each), each.decision, "-" if each.p_attack is None else f"{each.p_attack:.6g}"])
+        for face in each.faces if len(each.faces) > 1 else ():
+            where = f"  face at {','.join(map(str, face.box or ()))}" + ("" if face.counts else " (too small to count)")
+            rows.append([where, face.decision, f"{face.p_attack:.6g}"])
     yield from table(["image", "decision", "p_attack"], rows)
     yield f"\nAn attack is a p_attack of {results[0].threshold:.6g} or more."
-    yield from (each.problem for each in results if each.problem)
+    for each in results:
+        if each.problem:
+            # The problem of an unreadable image names its file already.
+            yield each.problem if each.decision == "unreadable" else f"{_name(each)}: {each.problem}"
+
+
+def _name(result: "Prediction") -> str:
+    return f"{result.path}" + ("" if result.frame is None else f"#{result.frame}")
 
 
 def _exported_lines(exported: "Exported") -> Iterator[str]:
@@ -109,6 +121,7 @@ def _exported_lines(exported: "Exported") -> Iterator[str]:
     ]
     yield from ["", *table(["val", str(exported.metric), "APCER", "BPCER", "ACER", "ms an image"], variants), ""]
     yield "The fusion, the threshold and any exits are fitted on val, so these figures flatter them."
+    yield from exported.leaks
     if slower := [each.name for each in exported.members if (each.int8_ms or 0) > each.fp32_ms]:
         yield f"Some members are slower in int8 on this machine. To leave them alone: --keep-fp32 {','.join(slower)}"
     yield (

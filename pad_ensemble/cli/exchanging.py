@@ -30,7 +30,9 @@ def import_scores(
     names: Annotated[str | None, Option("--as", metavar="A,B", help="The names to keep them under.")] = None,
     labels: Annotated[Path | None, Option(metavar="FILE", help="The labels, where the scores have none.")] = None,
     live_label: o.LiveLabel = None,
-    force: Annotated[bool, Option("--force", help="Replace members of the same name.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Replace members of the same name, and correct labels and subjects.")
+    ] = False,
     workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:

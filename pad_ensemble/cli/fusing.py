@@ -47,10 +47,18 @@ def fuse(
         o.comma_separated(members), metric, positive, parse_changes(changes or []) | flags, seed, device
     )
     opened = pad.Workspace(workspace, trust_code)
-    show(pad.fuse(opened, strategy, name, options), as_json, fused_lines)
-    if out:
-        submission = pad.submit(opened, out, pad.SubmitOptions(splits=o.comma_separated(split), device=device))
-        log.info(f"Wrote {submission.rows:,} scores to {submission.file}")
+    if out is None:
+        show(pad.fuse(opened, strategy, name, options), as_json, fused_lines)
+        return
+    from pad_ensemble.pipelines.fuse import fit_and_save
+    from pad_ensemble.pipelines.submit import checked_format, submit_fusion
+
+    submitting = pad.SubmitOptions(splits=o.comma_separated(split), device=device)
+    checked_format(opened, out, submitting)
+    fusion, fused = fit_and_save(opened, strategy, name, options)
+    show(fused, as_json, fused_lines)
+    submission = submit_fusion(opened, fusion, out, submitting)
+    log.info(f"Wrote {submission.rows:,} scores to {submission.file}")
 
 
 def evaluate(
@@ -91,6 +99,7 @@ def fused_lines(fused: "Fused") -> Iterator[str]:
         ["val", f"{fused.metric}, {fused.metric.positive} positive"],
         zip(rows, map(percent, rows.values()), strict=True),
     )
+    yield from (f"Leak: {leak}" for leak in fused.leaks)
 
 
 def evaluation_lines(evaluation: "Evaluation") -> Iterator[str]:
@@ -98,21 +107,38 @@ def evaluation_lines(evaluation: "Evaluation") -> Iterator[str]:
     yield f"{evaluation.split}, {metric.positive} positive. APCER, BPCER and ACER are at each one's val EER threshold."
     yield f"In brackets: 95% bootstrap intervals, by {evaluation.resampled}. * marks the current fusion.\n"
     yield from _figures_table(evaluation, "per sample", evaluation.results)
+    yield from (f"Leak: {leak}" for leak in evaluation.leaks)
+    yield from ["", *_counts_table(evaluation.results)]
     if evaluation.per_video:
         yield from ["", *_figures_table(evaluation, "per video", evaluation.per_video)]
     if types := list(evaluation.results[0].figures.apcer_by_type):
         rows = [[each.name, *map(percent, each.figures.apcer_by_type.values())] for each in evaluation.results]
         yield from ["", *table(["APCER by attack type", *types], rows)]
-    if evaluation.without:
-        whole = next(
-            each.figures.metric
-            for each in evaluation.results
-            if (each.kind, each.name) == ("fusion", evaluation.current)
-        )
+    if (whole := evaluation.with_all) is not None:
         rows = [[name, percent(value), f"{100 * (value - whole):+.3f}"] for name, value in evaluation.without.items()]
-        yield from ["", *table([f"{evaluation.current}, refitted without", str(metric), "change in points"], rows)]
+        yield from [
+            "",
+            *table([f"{evaluation.current}, refitted without", f"{metric} on val", "change in points"], rows),
+        ]
     if evaluation.notes:
         yield from ["", *evaluation.notes]
+
+
+def _counts_table(results: Sequence["Result"]) -> list[str]:
+    def of(count: int, total: int) -> str:
+        return f"{count:,} of {total:,}"
+
+    rows = [
+        [
+            each.name,
+            of(each.figures.accepted_attacks, each.figures.attacks),
+            of(each.figures.rejected_lives, each.figures.lives),
+            each.uncertain or "-",
+            f"{each.declined.lives:,} live, {each.declined.attacks:,} attacks" if each.declined else "-",
+        ]
+        for each in results
+    ]
+    return table(["counts", "attacks let in", "live turned away", "uncertain", "of poor quality"], rows)
 
 
 def _figures_table(evaluation: "Evaluation", title: str, results: Sequence["Result"]) -> list[str]:
@@ -131,4 +157,5 @@ def _figures_table(evaluation: "Evaluation", title: str, results: Sequence["Resu
         ]
         for result in results
     ]
-    return table([title, "", str(evaluation.metric), "AUC", "EER", "APCER", "worst type", "BPCER", "ACER"], rows)
+    acer = "ACER-worst" if evaluation.metric.worst_type else "ACER"
+    return table([title, "", str(evaluation.metric), "AUC", "EER", "APCER", "worst type", "BPCER", acer], rows)

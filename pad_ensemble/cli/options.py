@@ -17,12 +17,14 @@ Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. By default
 TrustCode = Annotated[
     bool,
     Option(
-        "--trust-code", envvar="PAD_ENSEMBLE_TRUST_CODE", help="Let stored members run the module:callable they name."
+        "--trust-code",
+        envvar="PAD_ENSEMBLE_TRUST_CODE",
+        help="Let recipes and stored members run the module:callable they name.",
     ),
 ]
 TestSplit = Annotated[str | None, Option("--split", metavar="NAME", help="By default, the only test split.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the recipe.")]
-MetricText = Annotated[str | None, Option("--metric", help="tpr@fpr=RATE, auc, eer or acer.")]
+MetricText = Annotated[str | None, Option("--metric", help="tpr@fpr=RATE, auc, eer, acer or acer-worst.")]
 Positive = Annotated[Literal["attack", "live"] | None, Option(help="The class that TPR counts.")]
 LiveLabel = Annotated[int | None, Option(min=0, max=1, help="Where labels are 0 and 1, the one that means live.")]
 Protocol = Annotated[str | None, Option(help="One of a known data set's protocols.")]

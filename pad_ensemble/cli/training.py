@@ -26,6 +26,7 @@ def train_member(
     force: Annotated[bool, Option("--force", help="Replace the member of this name.")] = False,
     seed: o.Seed = 0,
     device: o.Device = None,
+    trust_code: o.TrustCode = False,
     workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
@@ -33,7 +34,7 @@ def train_member(
     options = pad.TrainOptions(
         epochs, parse_changes(changes or []), schedule, seed, device, not no_pretrained, weights, init_from, force
     )
-    show(pad.train_member(pad.Workspace(workspace), recipe, name, options), as_json, member_lines)
+    show(pad.train_member(pad.Workspace(workspace, trust_code), recipe, name, options), as_json, member_lines)
 
 
 def score(

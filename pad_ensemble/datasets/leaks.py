@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from PIL.JpegImagePlugin import JpegImageFile
 
-from pad_ensemble.datasets.manifest import attack_flags, column, group_codes
-from pad_ensemble.datasets.splitting import grouping
+from pad_ensemble.datasets.groups import group_codes, plain_names
+from pad_ensemble.datasets.manifest import attack_flags, column
 from pad_ensemble.errors import first_few
 from pad_ensemble.metrics import Codes, Floats
 
@@ -60,33 +60,48 @@ def find_leaks(splits: Mapping[str, pd.DataFrame], fitted_on: Sequence[str]) -> 
         _Shortcut("File type", _suffix_classes, 5000, "Save both classes in one format, from the originals."),
         _Shortcut("JPEG quality", _jpeg_classes, 100, "Compress both classes alike, from the originals."),
     )
-    return [
-        *(check for what in SHARED for check in _shared(what, splits, pairs)),
-        *(_tried(shortcut, splits) for shortcut in shortcuts),
-    ]
+    return [*find_shared(splits, pairs), *(_tried(shortcut, splits) for shortcut in shortcuts)]
+
+
+def find_shared(splits: Mapping[str, pd.DataFrame], pairs: Sequence[tuple[str, str]]) -> list[Check]:
+    """What the second split of each pair has in common with the first."""
+    return [check for what in SHARED for check in _shared(what, splits, pairs)]
 
 
 def _shared(what: str, splits: Mapping[str, pd.DataFrame], pairs: Sequence[tuple[str, str]]) -> list[Check]:
-    (key, mend), name = SHARED[what], f"Shared {what}"
+    key, name = SHARED[what][0], f"Shared {what}"
     known = {split: samples[key][samples[key] != ""] for split, samples in splits.items() if key in samples}
     compared = [pair for pair in pairs if all(len(known.get(split, ())) for split in pair)]
     if what == "videos" and not known:
         return []
     if not compared:
         return [Check(name, "unknown", f"There are no two splits with {what} to compare.")]
-    leaks = []
-    for first, second in compared:
-        shared = known[second][known[second].isin(known[first].unique())]
-        if shared.empty:
-            continue
-        count = f"{len(shared):,} of the {len(splits[second]):,} samples of {second}"
-        if what == "images":
-            fact = f"{count} have the very pixels of one in {first}: {first_few(splits[second]['id'][shared.index], 3)}"
-        else:
-            fact = f"{count} are of {what} that {first} has too: {first_few(shared.unique())}"
-        leaks.append(Check(name, "leak", f"{fact}. That can flatter the figures of {second}. {mend}"))
-    names = first_few(dict.fromkeys(split for pair in compared for split in pair))
-    return leaks or [Check(name, "clear", f"None among {names}.")]
+    findings = [_in_common(what, splits[second], first, second, known) for first, second in compared]
+    if leaks := [Check(name, "leak", finding) for finding in findings if finding]:
+        return leaks
+    names = list(dict.fromkeys(split for pair in compared for split in pair))
+    if what == "subjects" and (nameless := sum(len(splits[split]) - len(known[split]) for split in names)):
+        return [
+            Check(name, "unknown", f"None are named in {first_few(names)}, but {nameless:,} samples have no subject.")
+        ]
+    return [Check(name, "clear", f"None among {first_few(names)}.")]
+
+
+def _in_common(what: str, samples: pd.DataFrame, first: str, second: str, known: Mapping[str, pd.Series]) -> str | None:
+    theirs, ours = known[first].drop_duplicates(), known[second]
+    # Spreadsheets respell subjects. The name of a video is a file's, which `1` and `01` do tell apart.
+    same = plain_names if what == "subjects" else pd.Series
+    shared = ours[same(ours).isin(same(theirs))]
+    if shared.empty:
+        return None
+    count = f"{len(shared):,} of the {len(samples):,} samples of {second}"
+    if what == "images":
+        fact = f"{count} have the very pixels of one in {first}: {first_few(samples['id'][shared.index], 3)}"
+    else:
+        fact = f"{count} are of {what} that {first} has too: {first_few(shared.unique())}"
+        if len(respelt := theirs[same(theirs).isin(same(shared)) & ~theirs.isin(shared)]):
+            fact += f" (spelt {first_few(respelt)} there)"
+    return f"{fact}. That can flatter the figures of {second}. {SHARED[what][1]}"
 
 
 def _tried(shortcut: _Shortcut, splits: Mapping[str, pd.DataFrame]) -> Check:
@@ -130,8 +145,8 @@ def _held_out_guesses(rows: pd.DataFrame, classes: Codes) -> tuple[float, float]
 
     Returns the accuracy and its standard errors above chance, or None where no subject can be held out.
     """
-    groups, is_attack = group_codes(rows, grouping(rows)), attack_flags(rows)
-    if groups is None or not np.ptp(groups):
+    groups, is_attack = group_codes(rows), attack_flags(rows)
+    if not np.ptp(groups):
         return None
     folds = groups % FOLDS
     counts = np.zeros((FOLDS, classes.max() + 1, 2))

@@ -17,10 +17,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from pad_ensemble.metrics import Codes, Flags, Metric
+from pad_ensemble.metrics import Flags, Metric, Words
 
 PLANE_COLUMNS = {
     "rgb": "path",
@@ -52,6 +51,8 @@ class Manifest:
     metric: Metric | None = None
     margin: float | None = None
     notes: list[str] = field(default_factory=list)
+    # Whether images without a box are known to be face crops.
+    cropped: bool = False
 
 
 def column(samples: pd.DataFrame, name: str) -> pd.Series:
@@ -67,12 +68,8 @@ def attack_flags(samples: pd.DataFrame) -> Flags:
     return (column(samples, "label") == "attack").to_numpy(dtype=bool)
 
 
-def group_codes(samples: pd.DataFrame, name: str) -> Codes | None:
-    """One integer per subject or video, or None without that column. A row with none is a group of its own."""
-    if not has(samples, name):
-        return None
-    codes = pd.factorize(samples[name], sort=True)[0]
-    return np.where(samples[name] == "", codes.max() + 1 + np.arange(len(codes)), codes)
+def attack_types(samples: pd.DataFrame) -> Words | None:
+    return samples["attack_type"].to_numpy(dtype=str) if has(samples, "attack_type") else None
 
 
 def resolved_paths(cells: pd.Series, root: Path) -> pd.Series:

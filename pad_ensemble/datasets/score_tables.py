@@ -1,7 +1,5 @@
 """Tables of scores, as other people hand them over: `id[,label][,subject],MEMBER...`, or one member to a file."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,11 +9,14 @@ import numpy as np
 import pandas as pd
 from pydantic_core import to_json
 
+from pad_ensemble.datasets.bookkeeping import are_whole
+from pad_ensemble.datasets.formulas import escaped, unescaped
 from pad_ensemble.datasets.ids import ID_NAMES
 from pad_ensemble.datasets.manifest import has
 from pad_ensemble.datasets.tables import (
     column_key,
     find_header,
+    first_line,
     is_number,
     numbers,
     read_list,
@@ -48,9 +49,14 @@ class ScoreTable:
     members: pd.DataFrame
     # Columns of text, such as remarks.
     unused: list[str]
+    # Whether it is one of bob.pad's, whose ACER goes by the worst attack type.
+    from_bob: bool
+
+    def values(self, name: str) -> Floats:
+        return numbers(self.members[name], self.file)
 
     def scores(self, name: str) -> Floats:
-        values = numbers(self.members[name], self.file)
+        values = self.values(name)
         if len(broken := self.samples["id"][~np.isfinite(values)]):
             raise PadError(
                 f"{self.file}, line {broken.index[0]}: column {name} is empty, NaN or infinite for "
@@ -62,13 +68,14 @@ class ScoreTable:
 def read_scores(file: Path, live_label: int | None = None) -> ScoreTable:
     keys = (*ID_NAMES, "test_label")
     table = read_table(file, keys, text=NOT_MEMBERS) if find_header(file, keys) else _list_ending_in("score", file)
+    table.columns = unescaped(pd.Series(table.columns, dtype=str))
     members = [name for name in table if name not in NOT_MEMBERS]
     if "is_bonafide" in table:  # bob.pad adds whatever else it knows of a sample as further columns.
         members = [name for name in members if column_key(name) == "score"]
     unused = [name for name in members if _is_text(table[name])]
     if not (members := [name for name in members if name not in unused]):
         raise PadError(f"{file} has no column of scores. It should read id,label,subject and then one per member.")
-    return ScoreTable(file, _samples(table, file, live_label), table[members], unused)
+    return ScoreTable(file, _samples(table, file, live_label), table[members], unused, "is_bonafide" in table)
 
 
 def read_labels(file: Path, split: str, live_label: int | None = None) -> pd.DataFrame:
@@ -88,13 +95,22 @@ def name_after(file: Path, split: str) -> str:
     return re.sub(rf"(^|[-_. ])({word})$|^({word})[-_. ]", "", stem, flags=re.IGNORECASE) or file.absolute().parent.name
 
 
-def table_text(samples: pd.DataFrame, members: list[str], scores: Floats) -> Iterator[str]:
-    """The CSV that `read_scores` takes, piece by piece, with every bit of every score."""
+def header_line(facts: list[str], members: list[str]) -> str:
+    """Of the CSV that `read_scores` takes."""
     if clashing := [name for name in members if column_key(name) in NOT_MEMBERS]:
         raise PadError(f"A member named {first_few(clashing)} would be read as another column. Use --members.")
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow([*samples, *members])
-    yield header.getvalue()
+    return ",".join(_quoted(pd.Series([*facts, *members], dtype=str))) + "\n"
+
+
+def starts_with(file: Path, line: str) -> bool:
+    try:
+        return first_line(file) == (0, line.strip())
+    except PadError:
+        return False
+
+
+def table_rows(samples: pd.DataFrame, scores: Floats) -> Iterator[str]:
+    """The rest of that CSV, piece by piece, with every bit of every score."""
     facts = [_quoted(cells) for _, cells in samples.items()]
     for start in range(0, len(samples), ROWS_PER_CHUNK):
         rows = slice(start, start + ROWS_PER_CHUNK)
@@ -109,7 +125,7 @@ def _is_text(cells: pd.Series) -> bool:
 
 def _quoted(cells: pd.Series) -> list[str]:
     needs_quotes = re.compile('[",\r\n]').search
-    return ['"' + cell.replace('"', '""') + '"' if needs_quotes(cell) else cell for cell in cells.tolist()]
+    return ['"' + cell.replace('"', '""') + '"' if needs_quotes(cell) else cell for cell in escaped(cells).tolist()]
 
 
 def _list_ending_in(last: str, file: Path) -> pd.DataFrame:
@@ -120,7 +136,22 @@ def _list_ending_in(last: str, file: Path) -> pd.DataFrame:
             f"{file} has no header with an 'id' column, and line {table.index[0]} is not an id and its {last}. "
             f"Start the file with a header such as id,{last}."
         )
-    return pd.DataFrame({"id": table[0], last: table.iloc[:, -1]})
+    ids, values = table[0], table.iloc[:, -1]
+    if (
+        ids.str.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?").all()
+        and all(map(is_number, ids))
+        and not are_whole(numbers(ids, file))
+    ):
+        raise PadError(
+            f"{file} has no header, and its lines start with numbers such as {ids.iloc[0]}, which look like scores and "
+            "not like ids. Each line needs the id of its sample: start the file with a header such as id,score."
+        )
+    if last == "score" and len(values) > 2 and values.isin(["0", "1", "-1", "+1"]).all():
+        raise PadError(
+            f"{file} has no header, and its lines end in 0 or 1 alone, which look like labels. If they are scores, "
+            "start the file with the header id,score."
+        )
+    return pd.DataFrame({"id": ids, last: values})
 
 
 def _samples(table: pd.DataFrame, file: Path, live_label: int | None) -> pd.DataFrame:
@@ -129,7 +160,7 @@ def _samples(table: pd.DataFrame, file: Path, live_label: int | None) -> pd.Data
         table["label"], live_label = table["label"].str.casefold().replace({"true": "1", "false": "0"}), 1
     ids = table[next(name for name in (*ID_NAMES, "test_label") if name in table)]
     require_unique(ids, file)
-    samples = pd.DataFrame({"id": ids} | {name: table[name] for name in FACTS if has(table, name)})
+    samples = pd.DataFrame({"id": ids} | {name: table[name] for name in FACTS if has(table, name)}).apply(unescaped)
     if "label" in samples:
         samples["label"] = label_words(samples["label"], file, live_label)
     return samples

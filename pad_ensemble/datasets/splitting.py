@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.datasets.manifest import attack_flags, group_codes, has
+from pad_ensemble.datasets.groups import group_codes, grouping
+from pad_ensemble.datasets.manifest import attack_flags
 from pad_ensemble.errors import PadError
 from pad_ensemble.metrics import Flags
 
@@ -13,16 +14,9 @@ MAX_VAL_SAMPLES = 40_000
 DRAWS = 200
 
 
-def grouping(samples: pd.DataFrame) -> str:
-    """The column whose groups must not straddle two splits."""
-    return next((name for name in ("subject", "video") if has(samples, name)), "id")
-
-
 def choose_val(train: pd.DataFrame, seed: int) -> Flags:
     """Whole subjects, holding as near a fifth of each class as a seeded search finds. Row order plays no part."""
-    by = grouping(train)
-    groups, is_attack = group_codes(train, by), attack_flags(train)
-    assert groups is not None
+    groups, is_attack = group_codes(train), attack_flags(train)
     counts = np.column_stack([np.bincount(groups, weights=is_class) for is_class in (~is_attack, is_attack)])
     shares = counts / counts.sum(axis=0).clip(min=1)
     wanted = min(VAL_SHARE, MAX_VAL_SAMPLES / len(train))
@@ -37,7 +31,7 @@ def choose_val(train: pd.DataFrame, seed: int) -> Flags:
         if misses.min() < best_miss:
             best_miss, best = misses.min(), order[: misses.argmin() + 1]
     if best is None:
-        unit = "samples" if by == "id" else f"{by}s"
+        unit = f"{grouping(train)}s"
         raise PadError(
             f"A val split cannot be made: it takes at least two {unit} with live samples and two with attacks. "
             "Add more, or name a val split yourself."

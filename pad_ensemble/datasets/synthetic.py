@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from pad_ensemble.datasets.faces import Pixels
+from pad_ensemble.imaging.faces import Pixels
 from pad_ensemble.metrics import Floats
 
 # Attack types; "" is live.

@@ -177,15 +177,31 @@ def _read(file: Path, skipped_lines: int, **options: Any) -> pd.DataFrame:
         )
     table.index += skipped_lines + 1
     blank = np.ones(len(table), dtype=bool)
-    for name, column in table.items():
+    for place, (name, column) in enumerate(table.items()):
         if column.dtype.kind in "fiu":
             blank &= column.isna().to_numpy()
         else:
-            table[name] = column.fillna("").astype(str).str.strip()
+            cells = column.fillna("").astype(str)
+            _require_no_swallowed_rows(cells, file, options["sep"], place, table.shape[1])
+            table[name] = cells.str.strip()
             blank &= (table[name] == "").to_numpy()
     if blank.all():
         raise PadError(f"{file} has no rows.")
     return table[~blank] if blank.any() else table
+
+
+def _require_no_swallowed_rows(cells: pd.Series, file: Path, separator: str, place: int, width: int) -> None:
+    """A quoted cell may span lines. But two stray quotes also make one such cell, of all the rows between them."""
+    if "\n" not in "".join(cells.tolist()):
+        return
+    pattern = re.compile(separator if separator == WHITESPACE else re.escape(separator))
+    for line, cell in cells[cells.str.contains("\n", regex=False)].items():
+        first, *later = (len(pattern.findall(text)) for text in cell.split("\n"))
+        if max(later) >= place and first + sum(later) >= width - 1:
+            raise PadError(
+                f'{file}, line {line}: a quote (") opens a cell that runs on through the next {len(later):,} lines, '
+                'which look like rows. Remove the quote, or write it as """".'
+            )
 
 
 def opened(file: Path, mode: str = "rt") -> Any:

@@ -20,11 +20,13 @@ from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.fusion import FittedFusion
 from pad_ensemble.settings import Settings
+from pad_ensemble.views.settings import SCORING_VERSION
 from pad_ensemble.workspace.files import file_name, read_record, remove, write_bytes, write_record
 from pad_ensemble.workspace.records import Digest
 
-BUNDLE_FORMAT = 1
+BUNDLE_FORMAT = 2
 RECORD = "bundle.json"
+REPAIR = "Copy the whole bundle again, or export again."
 # What an export that was killed may have left, drafts included.
 LEFTOVER = re.compile(r".+\.[0-9a-f]{16}\.(onnx|safetensors)|\.[0-9a-f]{8}\.bundle\.json")
 
@@ -53,6 +55,8 @@ class Bundle(_Heading, extra="forbid"):
     operating_point: OperatingPoint
     threshold: float
     cascade: bool
+    # The version of scoring that cut the views of val.
+    scoring: int = 1
 
     @model_validator(mode="after")
     def _check_members(self) -> Self:
@@ -75,6 +79,8 @@ def is_bundle(folder: Path) -> bool:
 
 def read_bundle(folder: Path) -> tuple[Bundle, Ensemble]:
     bundle = _record(folder)
+    if bundle.scoring != SCORING_VERSION:
+        raise PadError(f"The bundle {folder} is from a release that scores faces otherwise. Export it again.")
     scorers = [onnx_scorer(each.name, _content(folder, each.file, each.graph), each.views) for each in bundle.members]
     try:
         val = safetensors.numpy.load(_content(folder, bundle.val_file, bundle.val))
@@ -123,6 +129,7 @@ def write_bundle(
         operating_point=operating_point,
         threshold=ensemble.threshold_at(operating_point),
         cascade=cascade,
+        scoring=SCORING_VERSION,
     )
     old_files = replaceable_files(folder)
     try:
@@ -139,12 +146,12 @@ def write_bundle(
 def _record(folder: Path) -> Bundle:
     if not is_bundle(folder):
         raise PadError(f"{folder} is not a bundle: it has no {RECORD}. Make one with: pad-ensemble export --out DIR")
-    if (version := read_record(folder / RECORD, _Heading).format) > BUNDLE_FORMAT:
+    if (version := read_record(folder / RECORD, _Heading, REPAIR).format) > BUNDLE_FORMAT:
         raise PadError(
             f"The bundle {folder} has format {version}, and this release of pad-ensemble reads up to {BUNDLE_FORMAT}. "
             "Upgrade pad-ensemble to open it."
         )
-    return read_record(folder / RECORD, Bundle)
+    return read_record(folder / RECORD, Bundle, REPAIR)
 
 
 def _content(folder: Path, name: str, digest: str) -> bytes:
@@ -152,5 +159,5 @@ def _content(folder: Path, name: str, digest: str) -> bytes:
     if file.resolve().parent != folder.resolve():
         raise PadError(f"{file} is a link that leads out of the bundle. Put the file itself in its place.")
     if not file.is_file() or fingerprint(content := file.read_bytes()) != digest:
-        raise PadError(f"{file} is missing or damaged. Copy the whole bundle again, or export again.")
+        raise PadError(f"{file} is missing or damaged. {REPAIR}")
     return content

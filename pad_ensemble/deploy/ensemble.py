@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from pad_ensemble.deploy.cascade import Cascade
 from pad_ensemble.deploy.inputs import Needs
 from pad_ensemble.deploy.operating_point import OperatingPoint
 from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.fusion import FittedFusion
+from pad_ensemble.imaging.quality import RULES, Limits, limits_of, strictest
 from pad_ensemble.metrics import Codes, Flags, Floats, probability
 from pad_ensemble.settings import Settings
 from pad_ensemble.training.scoring import FaceSource, Scorer, score_rows
@@ -24,6 +27,14 @@ class MemberFacts(Settings):
     views: Views
     levels: dict[str, Levels]
     flops_per_view: int
+    # Of the quality check. Where none are given, the floors hold.
+    limits: Limits = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        if strange := self.limits.keys() - RULES.keys():
+            raise ValueError(f"unknown limits: {first_few(sorted(strange))}")
+        return self
 
     @property
     def flops(self) -> int:
@@ -49,6 +60,11 @@ class Ensemble:
     def needs(self) -> Needs:
         bits = {plane: levels.bits for member in self.members for plane, levels in member.levels.items()}
         return Needs(dict(bits), max(member.views.margin for member in self.members))
+
+    @cached_property
+    def limits(self) -> Limits:
+        floors = limits_of({}, sees_colour="rgb" in self.needs.bits_by_plane)
+        return strictest([floors, *(member.limits for member in self.members)])
 
     def threshold_at(self, point: OperatingPoint) -> float:
         return point.threshold(self.fusion.apply(self.val), self.val_is_attack)

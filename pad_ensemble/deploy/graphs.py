@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from google.protobuf.message import Message
 
 from pad_ensemble.deploy.runtime import INPUT, OUTPUT
 from pad_ensemble.errors import PadError, cause_of
 from pad_ensemble.models.layers import folded_for_scoring
 from pad_ensemble.models.member import Member
+from pad_ensemble.training.devices import readable_by_the_exporter
 from pad_ensemble.views.settings import Views
 
 OPSET = 18
@@ -20,7 +22,7 @@ def to_onnx(name: str, member: Member, views: Views) -> bytes:
     # With one view as the example, the exporter would take the batch size for a constant.
     example = torch.zeros(2, views.size, views.size, 3 * len(views.planes))
     try:
-        with _quietly():
+        with _quietly(), readable_by_the_exporter():
             program = torch.onnx.export(
                 folded_for_scoring(member),
                 (example,),
@@ -35,10 +37,18 @@ def to_onnx(name: str, member: Member, views: Views) -> bytes:
         raise PadError(f"{name} cannot be exported to ONNX ({cause}). Fuse without it, then export.") from None
     assert program is not None
     model = program.model_proto
-    # The exporter notes each node's stack trace, which would give away the paths of this machine.
-    for node in model.graph.node:
-        node.ClearField("metadata_props")
+    _clear_notes(model)
     return model.SerializeToString()
+
+
+def _clear_notes(part: Message) -> None:
+    """The exporter leaves stack traces all over a model, which would give away the paths of this machine."""
+    for field, value in part.ListFields():
+        if field.name in ("metadata_props", "doc_string"):
+            part.ClearField(field.name)
+        elif field.message_type:
+            for inner in [value] if isinstance(value, Message) else value:
+                _clear_notes(inner)
 
 
 @contextmanager

@@ -1,22 +1,24 @@
-"""From what a caller hands over (paths or arrays, with or without a box) to the faces that members see."""
+"""From what a caller hands over, with or without a box, to the faces that members see."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import cast
 
 import numpy as np
 
-from pad_ensemble.datasets.faces import Box, Face, Pixels, usable_box
-from pad_ensemble.datasets.images import UnreadableImage, read_image
-from pad_ensemble.deploy.detection import Detector, detected_box
-from pad_ensemble.errors import PadError
+from pad_ensemble.errors import PadError, UnreadableImage
+from pad_ensemble.imaging.detection import Detector, detected_boxes
+from pad_ensemble.imaging.faces import Box, Face, Pixels, usable_box
+from pad_ensemble.imaging.images import Encoded, Picture, path_of
+from pad_ensemble.imaging.loading import SENSOR_PLANES, cut_faces, read_planes
 
-Picture = str | os.PathLike[str] | Pixels
-# One RGB picture, or one picture for each plane.
+# One picture, or one for each plane.
 Image = Picture | Mapping[str, Picture]
-# None for a crop, a manifest's box, or the detector that finds the box.
+# None for a crop, a manifest's box, or the detector that finds the boxes.
 Framing = str | Detector | None
+# A face that is narrower than this share of the widest is a bystander's, and has no say in the frame's decision.
+NARROWEST_THAT_COUNTS = 0.5
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,19 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Loaded:
-    """An image's planes, cut to the face. There are none where it has no face, or has a `problem`."""
-
-    faces: dict[str, Face]
+class FoundFace:
+    planes: dict[str, Face]
+    # In the frame. None for a crop.
     box: Box | None = None
+    counts: bool = True
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """An image's faces, widest first. It has none if it has a `problem`."""
+
+    faces: list[FoundFace] = field(default_factory=list)
+    height_and_width: tuple[int, int] = (0, 0)
     problem: str | None = None
 
 
@@ -45,65 +55,64 @@ class FacesInMemory:
 
 
 def as_list(images: Image | Iterable[Image]) -> list[Image]:
-    """A path, a mapping and an array of pixels are iterable too, but each is one image."""
-    is_pixels = isinstance(images, np.ndarray) and images.ndim in (2, 3)
-    if is_pixels or isinstance(images, str | Mapping) or not isinstance(images, Iterable):
+    """Paths, bytes, open files, mappings and arrays of pixels are iterable too, but each is one image."""
+    if isinstance(images, np.ndarray):
+        is_one = images.ndim < 4 and images.dtype.kind not in "OU"
+    else:
+        is_one = isinstance(images, str | os.PathLike | Encoded | Mapping) or hasattr(images, "read")
+    if is_one or not isinstance(images, Iterable):
         return [cast(Image, images)]
-    return list(images)
+    return list(cast(Iterable[Image], images))
 
 
-def pictures_of(image: Image) -> Mapping[str, Picture]:
-    return image if isinstance(image, Mapping) else {"rgb": image}
-
-
-def name_of(image: Image) -> str | None:
-    rgb = pictures_of(image).get("rgb")
-    return os.fspath(rgb) if isinstance(rgb, str | os.PathLike) else None
+def main_picture(image: Image) -> Picture:
+    """The one that names the image, and that its box lies in."""
+    if not isinstance(image, Mapping):
+        return image
+    return next((image[plane] for plane in ("rgb", *SENSOR_PLANES) if plane in image), None)
 
 
 def load(image: Image, framing: Framing, needs: Needs) -> Loaded:
+    pictures = _pictures(image, needs)
     try:
-        planes = {plane: _pixels(image, plane, bits) for plane, bits in ({"rgb": 8} | needs.bits_by_plane).items()}
+        planes = read_planes(pictures, needs.bits_by_plane)
     except UnreadableImage as problem:
-        return Loaded({}, problem=str(problem))
-    if framing is None:
-        return Loaded({plane: Face(pixels) for plane, pixels in planes.items()})
+        return Loaded(problem=str(problem))
+    for plane, bits in ({"rgb": 8} | needs.bits_by_plane).items():
+        if planes[plane].dtype != np.dtype(f"uint{bits}"):
+            origin = path_of(pictures[plane]) or f"The {plane} image"
+            raise PadError(
+                f"{origin} holds {planes[plane].dtype} values, and the members learnt on raw uint{bits} ones."
+            )
     height, width, _ = planes["rgb"].shape
-    box = usable_box(framing if isinstance(framing, str) else detected_box(framing, planes["rgb"]), height, width)
-    if box is None:
-        return Loaded({})
-    faces = {}
-    for plane, pixels in planes.items():
-        face = Face(pixels, box.scaled(pixels.shape[1] / width, pixels.shape[0] / height)).with_margin(needs.margin)
-        # A copy, which lets go of the rest of the frame.
-        faces[plane] = face._replace(pixels=face.pixels.copy())
-    return Loaded(faces, box)
+    if framing is None:
+        return Loaded([FoundFace(cut_faces(planes, None, 0))], (height, width))
+    cells = [framing] if isinstance(framing, str) else detected_boxes(framing, planes["rgb"])
+    return Loaded(_faces_in(planes, cells, needs.margin), (height, width))
 
 
-def _pixels(image: Image, plane: str, bits: int) -> Pixels:
-    picture = pictures_of(image).get(plane)
-    if picture is None and plane != "rgb":
-        raise PadError(
-            f"This ensemble needs {plane} images too. List them in a manifest's column '{plane}', or in Python give "
-            f"each image as {{'rgb': ..., '{plane}': ...}}."
-        )
-    if isinstance(picture, str | os.PathLike):
-        origin, pixels = os.fspath(picture), read_image(os.fspath(picture), keep_16_bits=plane != "rgb")
-    else:
-        origin, pixels = f"The {plane} array", _three_channels(picture, plane)
-    if pixels.dtype != np.dtype(f"uint{bits}"):
-        raise PadError(f"{origin} holds {pixels.dtype} values, and the members learnt on raw uint{bits} ones.")
-    return pixels
+def _pictures(image: Image, needs: Needs) -> dict[str, Picture]:
+    needed = needs.bits_by_plane
+    # A picture that comes alone is of the ensemble's only plane, or else in colour.
+    given = image if isinstance(image, Mapping) else {next(iter(needed)) if len(needed) == 1 else "rgb": image}
+    for plane in needed:
+        if plane not in given:
+            raise PadError(
+                f"This ensemble needs {plane} images. List them in a manifest's column '{plane}', or in Python give "
+                f"each image as {{'{plane}': ..., ...}}."
+            )
+    return {"rgb": main_picture(given), **given}
 
 
-def _three_channels(array: object, plane: str) -> Pixels:
-    """As for a file: grey is repeated and alpha is dropped."""
-    if array is None or (isinstance(array, np.ndarray) and not array.size):
-        # What OpenCV gives for a failed read, and NumPy for a crop outside the frame.
-        raise UnreadableImage(f"The {plane} array", "is empty")
-    if not isinstance(array, np.ndarray):
-        raise PadError(f"An image is a path or a NumPy array, not {type(array).__name__}. Use numpy.asarray.")
-    if array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise PadError(f"The {plane} array has shape {array.shape}. Give height x width x 3.")
-    pixels = np.atleast_3d(array)
-    return np.ascontiguousarray(pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3])
+def _faces_in(planes: Mapping[str, Pixels], cells: Sequence[str], margin: float) -> list[FoundFace]:
+    boxes = [(cell, box) for cell in cells if (box := usable_box(cell, *planes["rgb"].shape[:2]))]
+    # As detected, since a face that the edge of the frame cuts is no further away for that.
+    widths = [float(cell.split()[2]) for cell, _ in boxes]
+    faces = []
+    for (_, box), width in zip(boxes, widths, strict=True):
+        # Copies, which let go of the rest of the frame.
+        cut = {
+            plane: face._replace(pixels=face.pixels.copy()) for plane, face in cut_faces(planes, box, margin).items()
+        }
+        faces.append(FoundFace(cut, box, counts=width >= NARROWEST_THAT_COUNTS * max(widths)))
+    return faces

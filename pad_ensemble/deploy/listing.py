@@ -1,47 +1,52 @@
 """The images that files, folders and manifests stand for, and their boxes."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-
-import pandas as pd
+from typing import NamedTuple
 
 from pad_ensemble.datasets.boxes import read_boxes
-from pad_ensemble.datasets.images import UnreadableImage, image_files, read_faces
-from pad_ensemble.datasets.manifest import PLANE_COLUMNS, ReadOptions, attack_flags, column
+from pad_ensemble.datasets.manifest import Manifest, ReadOptions, attack_flags, column, has
 from pad_ensemble.datasets.readers import read_source
-from pad_ensemble.deploy.detection import Detector, detected_box
-from pad_ensemble.deploy.inputs import Image, name_of
+from pad_ensemble.datasets.store import ImageFiles
+from pad_ensemble.deploy.inputs import Image, main_picture
 from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.imaging.folders import image_files
+from pad_ensemble.imaging.images import path_of
 from pad_ensemble.metrics import Flags
-from pad_ensemble.progress import log, progress_bar
+from pad_ensemble.progress import log
 
-MANIFEST_SUFFIXES = (".csv", ".tsv")
+MANIFEST_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 
 
-def listed_images(sources: Sequence[str | Path]) -> list[Image]:
-    images: list[Image] = []
+class Listed(NamedTuple):
+    image: Image
+    # The box that its manifest gives it, which may be "". None where that has no boxes, or there is no manifest.
+    box: str | None = None
+
+
+def listed_images(sources: Sequence[str | Path]) -> list[Listed]:
+    listed: list[Listed] = []
     for source in sources:
-        if Path(source).is_dir():
+        if source and Path(source).is_dir():
             if not (files := image_files(Path(source))):
                 raise PadError(f"There are no images under {source}.")
-            images += files
-        elif Path(source).suffix.lower() in MANIFEST_SUFFIXES:
+            listed += map(Listed, files)
+        elif str(source).lower().endswith(MANIFEST_ENDINGS):
             # Labels are not used here, so either meaning of 0 and 1 will do.
-            images += _images_of(read_source(Path(source), ReadOptions(live_label=0))[1].samples)
+            listed += _rows_of(read_source(Path(source), ReadOptions(live_label=0))[1])
         else:
-            images.append(source)
-    return images
+            listed.append(Listed(source))
+    return listed
 
 
-def labelled_images(source: Path) -> tuple[list[Image], Flags]:
+def labelled_images(source: Path) -> tuple[list[Listed], Flags]:
     """The images of a folder tree or a manifest, and which are attacks."""
-    samples = read_source(source, ReadOptions())[1].samples
-    if len(unlabelled := samples["id"][column(samples, "label") == ""]):
+    manifest = read_source(source, ReadOptions())[1]
+    if len(unlabelled := manifest.samples["id"][column(manifest.samples, "label") == ""]):
         raise PadError(
             f"{source}: these have no label: {first_few(unlabelled, 3)}. Put each in a folder named live or attack."
         )
-    return _images_of(samples), attack_flags(samples)
+    return _rows_of(manifest), attack_flags(manifest.samples)
 
 
 def boxes_of(images: Sequence[Image], file: Path, folders: Sequence[Path] = ()) -> list[str]:
@@ -50,7 +55,7 @@ def boxes_of(images: Sequence[Image], file: Path, folders: Sequence[Path] = ()) 
     for path, box in read_boxes(file).items():
         meant = next((start / path for start in starts if (start / path).exists()), file.parent / path)
         boxes[meant.resolve()] = box
-    names = [name for name in map(name_of, images) if name is not None]
+    names = [name for image in images if (name := path_of(main_picture(image))) is not None]
     if len(names) < len(images):
         raise PadError(f"{file} lists boxes by path, and arrays have none. Give a list with one box for each image.")
     found = [boxes.get(Path(name).resolve()) for name in names]
@@ -62,22 +67,8 @@ def boxes_of(images: Sequence[Image], file: Path, folders: Sequence[Path] = ()) 
     return [box or "" for box in found]
 
 
-def with_detected_boxes(samples: pd.DataFrame, detector: Detector, split: str) -> pd.DataFrame:
-    """A manifest's rows, with the largest face as the box of each that has none."""
-    boxes, looked_at = [], 0
-    with progress_bar(f"faces of {split}", len(samples), "image") as bar:
-        for path, frame, box in zip(*(column(samples, name) for name in ("path", "frame", "box")), strict=True):
-            if not box:
-                with suppress(UnreadableImage):  # Decoding reports it.
-                    box = detected_box(detector, read_faces({"rgb": path}, "", frame, 0)["rgb"].pixels)
-                    looked_at += 1
-            boxes.append(box)
-            bar.update()
-    if looked_at and not any(boxes):
-        raise PadError(f"The detector finds no face in any image of {split}. If they are crops, leave out --detect.")
-    return samples.assign(box=boxes)
-
-
-def _images_of(samples: pd.DataFrame) -> list[Image]:
-    paths = {plane: column(samples, name).tolist() for plane, name in PLANE_COLUMNS.items()}
-    return [{plane: each[row] for plane, each in paths.items() if each[row]} for row in range(len(samples))]
+def _rows_of(manifest: Manifest) -> list[Listed]:
+    for note in manifest.notes:
+        log.warning(note)
+    files, boxed = ImageFiles(manifest.samples, margin=0), has(manifest.samples, "box")
+    return [Listed(files.pictures(row), box if boxed else None) for row, box in enumerate(files.boxes)]

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 from onnxruntime.quantization import QuantType, quantize_static
 
-from pad_ensemble.datasets.faces import Pixels
 from pad_ensemble.deploy.runtime import INPUT
+from pad_ensemble.imaging.faces import Pixels
 
 # Convolutions and what lies between them. Gates, attention and heads cost little and are sensitive, so they stay fp32.
 QUANTISED_OPERATORS = ["Conv", "Relu", "Add", "MaxPool", "AveragePool", "Resize", "Concat"]

@@ -6,8 +6,8 @@ import numpy as np
 import onnxruntime
 from joblib import cpu_count
 
-from pad_ensemble.datasets.faces import Pixels
 from pad_ensemble.errors import PadError, cause_of
+from pad_ensemble.imaging.faces import Pixels
 from pad_ensemble.metrics import Floats
 from pad_ensemble.training.scoring import Scorer
 from pad_ensemble.views.settings import Views

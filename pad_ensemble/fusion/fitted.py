@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
@@ -55,6 +56,12 @@ class FittedFusion(Settings):
     def may_be_hard(self, members: Sequence[str], scores: Floats) -> Flags:
         """The samples that may be hard cases, as far as the scores of `members` tell. Those must never pass as live."""
         return self.rule.may_be_hard(Normalised.of(scores, tuple(members), self.normalisers))
+
+    def hard_cases(self, scores: Floats) -> Flags:
+        """The samples that the rule cannot judge. A NaN means an early exit, which a hard case never takes."""
+        complete, is_hard = ~np.isnan(scores).any(axis=1), np.zeros(len(scores), dtype=bool)
+        is_hard[complete] = self.may_be_hard(self.members, scores[complete])
+        return is_hard
 
     def _normalised(self, scores: ArrayLike) -> Normalised:
         table = checked_scores(scores, self.members, [self.normalisers[member].scale for member in self.members])

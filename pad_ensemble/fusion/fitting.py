@@ -33,7 +33,7 @@ def out_of_fold(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int 
         fused = _Fitter(recipe, val.rows(~held_out), metric, seed).fit(val.members).apply(val.scores)
         # Each fold's fusion has a scale of its own. Ranks within all of val put them on one, and use no label.
         ranks[held_out] = np.searchsorted(np.sort(fused), fused[held_out])
-    return metric.value(ranks, val.is_attack)
+    return metric.value(ranks, val.is_attack, val.attack_types)
 
 
 def refit_without_each(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0) -> dict[str, FittedFusion]:
@@ -46,6 +46,7 @@ def refit_without_each(recipe: FusionRecipe, val: ValScores, metric: Metric, see
 
 def _fusable(val: ValScores) -> ValScores:
     require_both_classes(val.is_attack, "Val")
+    val = val.without_noise()
     if (val.scores == val.scores[0]).all():
         raise PadError(
             f"Scores on val are constant for every member ({first_few(val.members)}), so there is nothing to fuse. "

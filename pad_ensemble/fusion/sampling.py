@@ -4,6 +4,7 @@ import numpy as np
 
 from pad_ensemble.fusion.scores import ValScores, weighted_sum
 from pad_ensemble.metrics import Codes, Flags, Floats
+from pad_ensemble.metrics.arrays import evenly_spaced
 
 FOLDS = 5
 _GOLDEN_RATIO_HASH = np.uint64(0x9E3779B97F4A7C15)
@@ -38,11 +39,8 @@ def held_out_folds(is_attack: Flags, subjects: Codes | None) -> list[Flags]:
 
 def thinned(is_attack: Flags, most_per_class: int) -> Codes:
     """The rows that remain when a class with too many keeps an evenly spaced share."""
-    kept = []
-    for rows in (np.flatnonzero(is_attack), np.flatnonzero(~is_attack)):
-        count = min(len(rows), most_per_class)
-        kept.append(rows[np.arange(count) * len(rows) // count])
-    return np.sort(np.concatenate(kept))
+    classes = np.flatnonzero(is_attack), np.flatnonzero(~is_attack)
+    return np.sort(np.concatenate([rows[evenly_spaced(len(rows), most_per_class)] for rows in classes]))
 
 
 def _subject_folds(is_attack: Flags, subjects: Codes) -> Codes | None:

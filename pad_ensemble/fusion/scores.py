@@ -1,6 +1,5 @@
 """Member scores as fusion receives them, and the checks that they can be fused."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pad_ensemble.errors import PadError, first_few
-from pad_ensemble.metrics import Codes, Flags, Floats, auc, probability
+from pad_ensemble.metrics import Codes, Flags, Floats, Words, auc, probability
+from pad_ensemble.metrics.roc import chance_auc_error
 
 Scale = Literal["probability", "raw"]
 
 INVERTED_BELOW_AUC = 0.4
+# A float32 logit carries about seven digits, and a network's sums round away the last two.
+ROUNDING_NOISE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class ValScores:
     scores: Floats
     is_attack: Flags
     subjects: Codes | None = None
+    attack_types: Words | None = None
 
     def __post_init__(self) -> None:
         if not self.members:
@@ -38,7 +41,15 @@ class ValScores:
 
     def rows(self, chosen: Codes | Flags) -> Self:
         subjects = None if self.subjects is None else self.subjects[chosen]
-        return replace(self, scores=self.scores[chosen], is_attack=self.is_attack[chosen], subjects=subjects)
+        types = None if self.attack_types is None else self.attack_types[chosen]
+        return replace(
+            self, scores=self.scores[chosen], is_attack=self.is_attack[chosen], subjects=subjects, attack_types=types
+        )
+
+    def without_noise(self) -> Self:
+        """Scores that differ only by rounding are made constant, or a normaliser would stretch that over 0-1."""
+        noisy = [is_constant(column, scale) for column, scale in zip(self.scores.T, self.scales, strict=True)]
+        return replace(self, scores=np.where(noisy, self.scores.min(axis=0), self.scores)) if any(noisy) else self
 
     def only(self, members: Sequence[str]) -> Self:
         columns = [self.members.index(member) for member in members]
@@ -60,11 +71,21 @@ def checked_scores(scores: ArrayLike, members: Sequence[str], scales: Sequence[S
     return table
 
 
-def check_direction(member: str, scores: ArrayLike, is_attack: ArrayLike) -> None:
+def is_constant(scores: Floats, scale: Scale) -> bool:
+    ends = np.array([scores.min(), scores.max()])
+    if scale == "probability":
+        # Not `logit`, whose clamp would take scores that are all tiny for the same.
+        tiny = np.finfo(np.float64).tiny
+        low, high = np.log(np.maximum(ends, tiny)) - np.log(np.maximum(1 - ends, tiny))
+        return bool(high - low <= ROUNDING_NOISE * max(1, abs(low)))
+    return bool(ends[1] / 2 - ends[0] / 2 <= ROUNDING_NOISE / 2 * np.abs(ends).max())
+
+
+def check_direction(member: str, scores: ArrayLike, is_attack: ArrayLike, scale: Scale = "raw") -> None:
     """Refuse a member whose val AUC is well under 0.5, and further under than chance would put it."""
-    area = auc(scores, is_attack)
-    attacks, count = np.count_nonzero(is_attack), np.size(is_attack)
-    chance_error = math.sqrt((count + 1) / (12 * attacks * (count - attacks)))
+    area, chance_error = auc(scores, is_attack), chance_auc_error(np.asarray(is_attack, dtype=bool))
+    if is_constant(np.asarray(scores), scale):
+        return
     if area == 0 or area < min(INVERTED_BELOW_AUC, 0.5 - 2 * chance_error):
         raise PadError(
             f"Member '{member}' looks inverted: its val AUC is {area:.3f}, so it scores live faces above attacks. "

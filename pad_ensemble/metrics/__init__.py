@@ -1,6 +1,6 @@
 """Arrays in, numbers out. Scores are float64 and higher means attack; `is_attack` is a bool array."""
 
-from pad_ensemble.metrics.arrays import Codes, Flags, Floats
+from pad_ensemble.metrics.arrays import Codes, Flags, Floats, Words
 from pad_ensemble.metrics.bootstrap import bootstrap_intervals
 from pad_ensemble.metrics.figures import Figures, measure
 from pad_ensemble.metrics.logits import LOGIT_LIMIT, logit, probability
@@ -16,6 +16,7 @@ __all__ = [
     "Floats",
     "Metric",
     "Positive",
+    "Words",
     "auc",
     "bootstrap_intervals",
     "eer",

@@ -8,6 +8,7 @@ from pad_ensemble.errors import PadError
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.int64]
+Words = NDArray[np.str_]
 
 
 def measurable(scores: ArrayLike, is_attack: ArrayLike) -> tuple[Floats, Flags]:
@@ -19,6 +20,12 @@ def measurable(scores: ArrayLike, is_attack: ArrayLike) -> tuple[Floats, Flags]:
         raise PadError(f"{broken:,} of {len(values):,} scores are NaN or infinite. Score those samples again.")
     require_both_classes(labels, "The split")
     return values, labels
+
+
+def evenly_spaced(count: int, most: int) -> Codes:
+    """All of `count` places, or `most` of them at equal steps."""
+    taken = min(count, most)
+    return np.arange(taken) * count // max(taken, 1)
 
 
 def require_both_classes(is_attack: Flags, what: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pad_ensemble.metrics.arrays import Codes, Flags, Floats, measurable
-from pad_ensemble.metrics.figures import LIVE, UNTYPED_ATTACK, decision_rates, sample_kinds
+from pad_ensemble.metrics.decisions import LIVE, UNTYPED_ATTACK, decision_rates, sample_kinds, wrong_decisions
 from pad_ensemble.metrics.metric import Metric
 from pad_ensemble.metrics.roc import Tally
 
@@ -24,6 +24,7 @@ def bootstrap_intervals(
     seed: int = 0,
     attack_types: ArrayLike | None = None,
     resamples: int = 1000,
+    uncertain: Flags | None = None,
 ) -> dict[str, tuple[float, float]]:
     """95% percentile intervals, keyed by the fields of `Figures`.
 
@@ -41,13 +42,34 @@ def bootstrap_intervals(
     draws = {"tpr": tally.tpr_at_fpr(metric.fpr, metric.positive), "auc": tally.auc(), "eer": tally.eer()}
 
     _, kinds = sample_kinds(labels, attack_types)
-    right, wrong = _resampled_counts(kinds, (values >= threshold) != labels, groups, resamples, rng)
+    right, wrong = _resampled_counts(
+        kinds, wrong_decisions(values, labels, threshold, uncertain), groups, resamples, rng
+    )
     totals = right + wrong
     both_classes = (totals[:, LIVE] > 0) & totals[:, UNTYPED_ATTACK:].any(axis=1)
-    draws |= decision_rates(wrong[both_classes], totals[both_classes])
+    draws |= decision_rates(wrong[both_classes], totals[both_classes], metric.worst_type)
 
-    draws["metric"] = draws[metric.name]
-    return {name: _central_95(figures) for name, figures in draws.items() if name != "tpr"}
+    unseen = _unseen_shares(labels, groups, metric)
+    intervals = {name: _central_95(figures, unseen[name]) for name, figures in draws.items()}
+    intervals["metric"] = intervals[metric.name]
+    del intervals["tpr"]
+    return intervals
+
+
+def _unseen_shares(is_attack: Flags, groups: Codes | None, metric: Metric) -> dict[str, float]:
+    """For each figure, how much of the population may fare otherwise than every group that was measured.
+
+    That is the exact binomial bound for no event in as many trials as there are groups.
+    """
+    counts = [int(rows.sum()) if groups is None else len(np.unique(groups[rows])) for rows in (is_attack, ~is_attack)]
+    attack, live = (1 - 0.025 ** (1 / count) for count in counts)
+    shares = {
+        "apcer": attack,
+        "apcer_worst": attack,
+        "bpcer": live,
+        "tpr": attack if metric.positive == "attack" else live,
+    }
+    return shares | dict.fromkeys(["acer", "eer", "auc"], (attack + live) / 2)
 
 
 def _score_bands(scores: Floats, is_attack: Flags, metric: Metric) -> Codes:
@@ -88,6 +110,9 @@ def _times_drawn(group_count: int, resamples: int, rng: np.random.Generator) -> 
     return np.column_stack([np.bincount(draw, minlength=group_count) for draw in draws])
 
 
-def _central_95(figures: Floats) -> tuple[float, float]:
-    low, high = np.quantile(figures, [0.025, 0.975])
-    return float(low), float(high)
+def _central_95(figures: Floats, unseen: float) -> tuple[float, float]:
+    low, high = np.quantile(figures, [0.025, 0.975]).tolist()
+    if high - low < 1e-12:
+        # Resampling cannot bring up an error that nobody made, and would claim that there can be none.
+        return low * (1 - unseen), high + (1 - high) * unseen
+    return low, high

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from pad_ensemble.errors import unknown
 from pad_ensemble.metrics.arrays import Flags, measurable
+from pad_ensemble.metrics.decisions import counts_by_kind, decision_rates, sample_kinds, wrong_decisions
 from pad_ensemble.metrics.roc import Positive, auc, eer, eer_threshold, tpr_at_fpr
 from pad_ensemble.settings import Settings
 
@@ -20,39 +21,46 @@ class Metric(Settings):
     name: Literal["tpr", "auc", "eer", "acer"] = "tpr"
     fpr: float = Field(default=0.005, gt=0, lt=1)
     positive: Positive = "attack"
+    # Whether ACER takes the APCER of the worst attack type, as ISO/IEC 30107-3 does, or that of all attacks together.
+    worst_type: bool = False
 
     @classmethod
     def parse(cls, text: str = DEFAULT_METRIC, positive: str = "attack") -> Self:
-        """Read `tpr@fpr=RATE`, `auc`, `eer` or `acer`, in any letter case."""
+        """Read `tpr@fpr=RATE`, `auc`, `eer`, `acer` or `acer-worst`, in any letter case."""
         spelling = text.lower().replace(" ", "")
         if rate := re.fullmatch("tpr@fpr=(.+)", spelling):
-            values = {"name": "tpr", "fpr": rate[1]}
+            values: dict[str, object] = {"name": "tpr", "fpr": rate[1]}
         elif spelling in ("auc", "eer", "acer"):
             values = {"name": spelling}
+        elif spelling == "acer-worst":
+            values = {"name": "acer", "worst_type": True}
         else:
-            raise unknown("metric", spelling, [DEFAULT_METRIC, "auc", "eer", "acer"])
+            raise unknown("metric", spelling, [DEFAULT_METRIC, "auc", "eer", "acer", "acer-worst"])
         return cls.checked(values | {"positive": positive}, f"Metric '{text}'")
 
     def __str__(self) -> str:
-        return f"TPR@FPR={np.format_float_positional(self.fpr)}" if self.name == "tpr" else self.name.upper()
+        if self.name == "tpr":
+            return f"TPR@FPR={np.format_float_positional(self.fpr)}"
+        return "ACER-worst" if self.name == "acer" and self.worst_type else self.name.upper()
 
     @property
     def higher_is_better(self) -> bool:
         return self.name in ("tpr", "auc")
 
-    def value(self, scores: ArrayLike, is_attack: ArrayLike) -> float:
+    def value(self, scores: ArrayLike, is_attack: ArrayLike, attack_types: ArrayLike | None = None) -> float:
         """The metric within these samples. ACER is taken at their own EER threshold."""
         if self.name == "tpr":
             return tpr_at_fpr(scores, is_attack, self.fpr, self.positive)
         if self.name == "acer":
             values, labels = measurable(scores, is_attack)
-            wrong = (values >= eer_threshold(values, labels)) != labels
-            return float(wrong[labels].mean() + wrong[~labels].mean()) / 2
+            kinds = sample_kinds(labels, attack_types if self.worst_type else None)[1]
+            counts = counts_by_kind(kinds, wrong_decisions(values, labels, eer_threshold(values, labels)))
+            return float(decision_rates(*counts, self.worst_type)["acer"])
         return auc(scores, is_attack) if self.name == "auc" else eer(scores, is_attack)
 
-    def cost(self, scores: ArrayLike, is_attack: ArrayLike) -> float:
+    def cost(self, scores: ArrayLike, is_attack: ArrayLike, attack_types: ArrayLike | None = None) -> float:
         """The metric as an error rate: 0 is perfect."""
-        value = self.value(scores, is_attack)
+        value = self.value(scores, is_attack, attack_types)
         return 1 - value if self.higher_is_better else value
 
     def caveat(self, is_attack: Flags) -> str | None:

@@ -1,5 +1,6 @@
 """The figures that depend only on the order of the scores: TPR@FPR, AUC and EER."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, Self, get_args
 
@@ -84,6 +85,12 @@ class Tally:
 def auc(scores: ArrayLike, is_attack: ArrayLike) -> float:
     """The chance that an attack outscores a live sample. A tie counts half."""
     return float(_tally(scores, is_attack)[1].auc())
+
+
+def chance_auc_error(is_attack: Flags) -> float:
+    """The standard error of the AUC of scores that know nothing of these labels."""
+    attacks, count = int(is_attack.sum()), len(is_attack)
+    return math.sqrt((count + 1) / (12 * attacks * (count - attacks)))
 
 
 def eer(scores: ArrayLike, is_attack: ArrayLike) -> float:

@@ -50,6 +50,16 @@ class Normalise(nn.Module):
         return torch.addcmul(self.offset, images, self.scale)
 
 
+class EvenExposure(nn.Module):
+    """Pixels relative to their view's mean brightness, so that less light does not look like less texture."""
+
+    # Keeps a black view finite.
+    DARKEST = 0.02
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images / (images.mean(dim=(1, 2, 3), keepdim=True) + self.DARKEST) - 1
+
+
 class Heads(nn.Module):
     """One linear layer per named output, on pooled features."""
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pad_ensemble.datasets.faces import Pixels
 from pad_ensemble.errors import PadError
+from pad_ensemble.imaging.faces import Pixels
 from pad_ensemble.metrics import Floats
 from pad_ensemble.pipelines.predict import Predictor
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pad_ensemble.deploy.ensemble import Ensemble, MemberFacts
 from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.pipelines.fuse import fitted_of, val_scores
-from pad_ensemble.pipelines.trained import load_member, training_of, views_of
+from pad_ensemble.pipelines.trained import load_member, quality_limits, training_of, views_of
 from pad_ensemble.training.scoring import Scorer
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import FusionRecord, MemberRecord
@@ -26,7 +26,11 @@ def ensemble_of(workspace: Workspace, fusion: FusionRecord, scorers: Sequence[Sc
     val = val_scores(workspace, members)
     facts = [
         MemberFacts(
-            name=each.name, views=views_of(each), levels=training.levels, flops_per_view=training.flops_per_view
+            name=each.name,
+            views=views_of(each),
+            levels=training.levels,
+            flops_per_view=training.flops_per_view,
+            limits=quality_limits(each),
         )
         for each, training in zip(members, map(training_of, members), strict=True)
     ]

@@ -1,17 +1,30 @@
 """The evaluation stage: figures for members and fusions on a labelled split, at thresholds from val."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.datasets.manifest import attack_flags, column, group_codes, has
+from pad_ensemble.datasets.groups import group_codes, grouping, video_codes
+from pad_ensemble.datasets.manifest import attack_flags, attack_types, has
 from pad_ensemble.errors import PadError, first_few
-from pad_ensemble.fusion import FusionRecipe, refit_without_each
-from pad_ensemble.metrics import Figures, Floats, Metric, bootstrap_intervals, eer_threshold, measure, pool_by_video
+from pad_ensemble.fusion import FittedFusion, FusionRecipe, refit_without_each
+from pad_ensemble.imaging.quality import Declined
+from pad_ensemble.metrics import (
+    Figures,
+    Flags,
+    Floats,
+    Metric,
+    bootstrap_intervals,
+    eer_threshold,
+    measure,
+    pool_by_video,
+)
+from pad_ensemble.pipelines.declines import declines
 from pad_ensemble.pipelines.fuse import chosen_metric, fitted_of, val_scores
+from pad_ensemble.pipelines.leaks import leaks_into
 from pad_ensemble.pipelines.score import member_scores
 from pad_ensemble.pipelines.splits import chosen_test_split, labelled
 from pad_ensemble.progress import log
@@ -31,6 +44,10 @@ class Result:
     figures: Figures
     # 95% bootstrap intervals, by the names of the figures.
     intervals: dict[str, tuple[float, float]]
+    # The hard cases of a fusion. As in `predict`, none is let in, whatever its score.
+    uncertain: int = 0
+    # What `predict` would not judge. The figures take those samples by their scores. None where it is not known.
+    declined: Declined | None = None
 
 
 @dataclass(frozen=True)
@@ -41,10 +58,14 @@ class Evaluation:
     # What the bootstrap draws: "subject", "video" or "sample".
     resampled: str
     current: str | None
-    # The metric of the current fusion, refitted without each member in turn.
+    # The current fusion's metric on val, refitted without each member in turn, and with them all. It is never of a test
+    # split, since members are chosen by it.
     without: dict[str, float] = field(default_factory=dict)
+    with_all: float | None = None
     per_video: list[Result] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # What the split shares with the samples that members and fusions learnt from.
+    leaks: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -53,9 +74,10 @@ class Scored:
 
     samples: pd.DataFrame
     scores: dict[tuple[Kind, str], Floats]
+    hard_cases: dict[tuple[Kind, str], Flags] = field(default_factory=dict)
 
     def by_video(self) -> "Scored":
-        videos = group_codes(self.samples, "video")
+        videos = video_codes(self.samples)
         if videos is None:
             return self
         is_attack = pool_by_video(attack_flags(self.samples), videos)
@@ -82,7 +104,9 @@ def evaluate(
     chosen = labelled(_split_to_evaluate(workspace, split))
     records, fusions, notes = _usable(workspace, chosen, members)
     current = fusions.get(workspace.current_fusion or "")
-    wanted = chosen_metric(current.metric if current else workspace.splits.dataset().metric, metric, positive)
+    wanted = chosen_metric(
+        workspace.splits.dataset().metric, metric, positive, fitted_for=current.metric if current else None
+    )
     val, reported = (
         _scored(workspace, records, fusions, each, device) for each in (labelled(workspace.splits["val"]), chosen)
     )
@@ -92,20 +116,29 @@ def evaluate(
     if chosen.name == "val":
         notes.append("Fusions and thresholds were fitted on val, so these figures flatter them.")
     notes += filter(None, [wanted.caveat(attack_flags(reported.samples))])
-    resampled = next((name for name in ("subject", "video") if column(reported.samples, name).nunique() > 1), "sample")
-    if resampled != "sample" and (groups := reported.samples[resampled].nunique()) < FEWEST_GROUPS:
+    groups = len(np.unique(group_codes(reported.samples)))
+    resampled = grouping(reported.samples) if groups > 1 else "sample"
+    if resampled != "sample" and groups < FEWEST_GROUPS:
         notes.append(f"There are only {groups} {resampled}s in {chosen.name}, so the intervals are rough.")
+    members_of = {("member", each.name): [each.name] for each in records} | {
+        ("fusion", name): list(fusion.members) for name, fusion in fusions.items()
+    }
+    declined = declines(workspace, chosen, members_of, notes)
+    with_all, without = _contributions(workspace, current, wanted) if current and refit else (None, {})
     return Evaluation(
         split=chosen.name,
         metric=wanted,
-        results=_results(val, reported, wanted, resampled, seed),
+        results=[
+            replace(each, declined=declined.get((each.kind, each.name)))
+            for each in _results(val, reported, wanted, seed)
+        ],
         resampled=resampled,
         current=current.name if current else None,
-        without=_without_each(workspace, current, reported, wanted) if current and refit else {},
-        per_video=_results(val.by_video(), reported.by_video(), wanted, resampled, seed)
-        if has(reported.samples, "video")
-        else [],
+        without=without,
+        with_all=with_all,
+        per_video=_results(val.by_video(), reported.by_video(), wanted, seed) if has(reported.samples, "video") else [],
         notes=notes,
+        leaks=leaks_into(workspace, chosen, records),
     )
 
 
@@ -153,37 +186,46 @@ def _scored(
     scores: dict[tuple[Kind, str], Floats] = {
         ("member", each.name): table[readable, place] for place, each in enumerate(members)
     }
+    hard_cases: dict[tuple[Kind, str], Flags] = {}
     for name, fusion in fusions.items():
         fitted = fitted_of(fusion)
-        scores["fusion", name] = fitted.apply(np.column_stack([scores["member", each] for each in fitted.members]))
-    return Scored(workspace.splits.samples(split)[readable], scores)
+        own = np.column_stack([scores["member", each] for each in fitted.members])
+        scores["fusion", name], hard_cases["fusion", name] = fitted.apply(own), fitted.hard_cases(own)
+    return Scored(workspace.splits.samples(split)[readable], scores, hard_cases)
 
 
-def _results(val: Scored, reported: Scored, metric: Metric, resampled: str, seed: int) -> list[Result]:
-    is_attack, groups = attack_flags(reported.samples), group_codes(reported.samples, resampled)
-    types = reported.samples["attack_type"].to_numpy(dtype=str) if has(reported.samples, "attack_type") else None
+def _results(val: Scored, reported: Scored, metric: Metric, seed: int) -> list[Result]:
+    samples = reported.samples
+    is_attack, types = attack_flags(samples), attack_types(samples)
+    groups = None if grouping(samples) == "sample" else group_codes(samples)
     val_is_attack, results = attack_flags(val.samples), []
     for (kind, name), scores in reported.scores.items():
-        threshold = eer_threshold(val.scores[kind, name], val_is_attack)
-        intervals = bootstrap_intervals(scores, is_attack, metric, threshold, groups, seed, types)
-        results.append(Result(name, kind, threshold, measure(scores, is_attack, metric, threshold, types), intervals))
+        threshold, hard = eer_threshold(val.scores[kind, name], val_is_attack), reported.hard_cases.get((kind, name))
+        results.append(
+            Result(
+                name=name,
+                kind=kind,
+                threshold=threshold,
+                figures=measure(scores, is_attack, metric, threshold, types, hard),
+                intervals=bootstrap_intervals(
+                    scores, is_attack, metric, threshold, groups, seed, types, uncertain=hard
+                ),
+                uncertain=0 if hard is None else int(hard.sum()),
+            )
+        )
     return results
 
 
-def _without_each(workspace: Workspace, fusion: FusionRecord, reported: Scored, metric: Metric) -> dict[str, float]:
+def _contributions(workspace: Workspace, fusion: FusionRecord, metric: Metric) -> tuple[float | None, dict[str, float]]:
+    """The metric on val with all members, and without each."""
     if len(fusion.members) < 2:
-        return {}
+        return None, {}
     val = val_scores(workspace, [workspace.members[name] for name in fusion.members])
-    recipe, is_attack = FusionRecipe.checked(fusion.recipe, f"Fusion {fusion.name}"), attack_flags(reported.samples)
+    recipe = FusionRecipe.checked(fusion.recipe, f"Fusion {fusion.name}")
     log.info(f"Refitting {fusion.name} without each of its {len(fusion.members)} members")
-    figures = {}
-    for name, refitted in refit_without_each(recipe, val, fusion.metric, fusion.seed).items():
-        val_fused, fused = (
-            refitted.apply(np.column_stack([columns[member] for member in refitted.members]))
-            for columns in (
-                dict(zip(val.members, val.scores.T, strict=True)),
-                {each: reported.scores["member", each] for each in val.members},
-            )
-        )
-        figures[name] = measure(fused, is_attack, metric, eer_threshold(val_fused, val.is_attack)).metric
-    return figures
+
+    def figure(fitted: FittedFusion) -> float:
+        return metric.value(fitted.apply(val.only(fitted.members).scores), val.is_attack, val.attack_types)
+
+    refitted = refit_without_each(recipe, val, fusion.metric, fusion.seed)
+    return figure(fitted_of(fusion)), {name: figure(fitted) for name, fitted in refitted.items()}

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,11 @@ from pad_ensemble.deploy.quantising import quantised
 from pad_ensemble.deploy.runtime import onnx_scorer
 from pad_ensemble.errors import PadError, unknown
 from pad_ensemble.fusion import FusionRecipe, fit_fusion
-from pad_ensemble.metrics import Codes, Figures, Floats, Metric, measure, probability
+from pad_ensemble.metrics import Codes, Figures, Floats, Metric, Words, measure, probability
+from pad_ensemble.metrics.arrays import evenly_spaced
 from pad_ensemble.pipelines.ensembles import ensemble_of, runnable_members
 from pad_ensemble.pipelines.fuse import val_scores
+from pad_ensemble.pipelines.leaks import leaks_into
 from pad_ensemble.pipelines.trained import load_member, views_of
 from pad_ensemble.progress import log
 from pad_ensemble.training.scoring import Scorer, score_rows
@@ -75,6 +78,8 @@ class Exported:
     members: list[ExportedMember]
     # The last is what the bundle runs.
     variants: list[Variant]
+    # What flatters the figures of val further.
+    leaks: list[str]
 
 
 def export(workspace: Workspace, out: str | Path, options: ExportOptions | None = None) -> Exported:
@@ -83,6 +88,7 @@ def export(workspace: Workspace, out: str | Path, options: ExportOptions | None 
     point, fusion = OperatingPoint.parse(options.operating_point), workspace.fusion(options.fusion)
     records = runnable_members(workspace, fusion)
     in_int8 = _to_quantise([record.name for record in records], options)
+    workspace.outputs.require_outside(folder)
     replaceable_files(folder)
 
     graphs = {record.name: _graph(workspace, record) for record in records}
@@ -91,7 +97,10 @@ def export(workspace: Workspace, out: str | Path, options: ExportOptions | None 
     rows = evenly_spaced(len(val), options.parity_samples)
     members = [_checked(ensemble, column, val, rows) for column in range(len(records))]
     times = [member.fp32_ms for member in members]
-    variants = [_variant("fp32", ensemble, times, fusion.metric, point)]
+    variant = partial(
+        _variant, metric=fusion.metric, point=point, attack_types=val_scores(workspace, records).attack_types
+    )
+    variants = [variant("fp32", ensemble, times)]
 
     if options.int8:
         graphs |= {
@@ -103,17 +112,14 @@ def export(workspace: Workspace, out: str | Path, options: ExportOptions | None 
                 scores[:, column], times[column] = _timed(member.name, scorers[column], val, np.arange(len(val)))
                 members[column] = replace(member, int8_ms=times[column])
         ensemble = _refitted(workspace, fusion, replace(ensemble, scorers=scorers, val=scores))
-        variants.append(_variant("int8", ensemble, times, fusion.metric, point))
+        variants.append(variant("int8", ensemble, times))
     if options.cascade:
-        variants.append(_variant(f"{variants[-1].name} cascade", ensemble, times, fusion.metric, point, cascade=True))
+        variants.append(variant(f"{variants[-1].name} cascade", ensemble, times, cascade=True))
 
     bundle = write_bundle(folder, ensemble, graphs, in_int8, point, options.cascade)
     size = sum((folder / name).stat().st_size for name in bundle.files)
-    return Exported(folder, size, fusion.metric, str(point), bundle.threshold, len(rows), members, variants)
-
-
-def evenly_spaced(count: int, most: int) -> Codes:
-    return np.arange(min(count, most)) * count // min(count, most)
+    leaks = leaks_into(workspace, workspace.splits["val"], records)
+    return Exported(folder, size, fusion.metric, str(point), bundle.threshold, len(rows), members, variants, leaks)
 
 
 def _to_quantise(names: Sequence[str], options: ExportOptions) -> list[str]:
@@ -170,12 +176,21 @@ def _refitted(workspace: Workspace, fusion: FusionRecord, ensemble: Ensemble) ->
 
 
 def _variant(
-    name: str, ensemble: Ensemble, times: Sequence[float], metric: Metric, point: OperatingPoint, cascade: bool = False
+    name: str,
+    ensemble: Ensemble,
+    times: Sequence[float],
+    cascade: bool = False,
+    *,
+    metric: Metric,
+    point: OperatingPoint,
+    attack_types: Words | None,
 ) -> Variant:
     threshold, scores = ensemble.threshold_at(point), ensemble.val
     fused, scores = ensemble.cascade.replay(scores, threshold) if cascade else (ensemble.fusion.apply(scores), scores)
     shares = np.mean(~np.isnan(scores), axis=0)
-    figures = measure(fused, ensemble.val_is_attack, metric, threshold)
+    figures = measure(
+        fused, ensemble.val_is_attack, metric, threshold, attack_types, ensemble.fusion.hard_cases(scores)
+    )
     return Variant(
         name, figures, float(shares @ times), dict(zip(ensemble.fusion.members, shares.tolist(), strict=True))
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pad_ensemble.datasets.score_tables import table_text
+from pad_ensemble.datasets.score_tables import header_line, starts_with, table_rows
 from pad_ensemble.datasets.tables import opened
 from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.fusion import Scale
@@ -12,7 +12,6 @@ from pad_ensemble.pipelines.score import member_scores
 from pad_ensemble.pipelines.splits import chosen_test_split
 from pad_ensemble.pipelines.unreadable import with_stand_in
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.files import replacing
 from pad_ensemble.workspace.records import MemberRecord, Split
 
 
@@ -37,10 +36,13 @@ def export_scores(
     chosen, out = chosen_test_split(workspace, split), Path(out)
     records, notes = _members_to_export(workspace, chosen, members)
     samples, scales = workspace.splits.samples(chosen), {member.name: member.scale for member in records}
+    columns = [name for name in ("id", "label", "subject", "video") if name in samples]
+    header = header_line(columns, list(scales))
+    workspace.outputs.require_replaceable(out, "table of these members", lambda file: starts_with(file, header))
     scores = with_stand_in(member_scores(workspace, records, chosen, device), samples["id"], unreadable_score)
-    facts = samples[[name for name in ("id", "label", "subject", "video") if name in samples]]
-    with replacing(out) as draft, opened(draft, "wt") as stream:
-        stream.writelines(table_text(facts, list(scales), scores))
+    with workspace.outputs.writing(out) as draft, opened(draft, "wt") as stream:
+        stream.write(header)
+        stream.writelines(table_rows(samples[columns], scores))
     if raw := [name for name, scale in scales.items() if scale == "raw"]:
         notes.append(f"Some scores are not probabilities. Import those with: --scale raw --members {','.join(raw)}")
     return ExportedScores(out, chosen.name, len(samples), scales, notes)

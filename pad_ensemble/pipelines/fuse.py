@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pad_ensemble.datasets.manifest import attack_flags, group_codes
+from pad_ensemble.datasets.groups import group_codes, grouping
+from pad_ensemble.datasets.manifest import attack_flags, attack_types
 from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.fusion import (
     FittedFusion,
     FusionRecipe,
@@ -19,13 +22,16 @@ from pad_ensemble.fusion import (
     plain_mean,
 )
 from pad_ensemble.metrics import Floats, Metric, eer_threshold
+from pad_ensemble.pipelines.leaks import leaks_into
 from pad_ensemble.pipelines.score import member_scores
 from pad_ensemble.pipelines.splits import labelled
 from pad_ensemble.progress import log
 from pad_ensemble.recipes.files import find_recipe, merged, read_recipe, recipe_name
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.files import file_name
 from pad_ensemble.workspace.records import FusionRecord, MemberRecord, Split, ValFigures
+
+# Members stand in a fusion's name up to this many characters.
+LONGEST_LISTED = 24
 
 
 @dataclass(frozen=True)
@@ -52,38 +58,48 @@ class Fused:
     # How many samples of val took each branch of the rule, where it has branches.
     branches: dict[str, int]
     notes: list[str]
+    # What flatters the figures of val further.
+    leaks: list[str]
 
 
 def fuse(
     workspace: Workspace, strategy: str | Path = "auto", name: str | None = None, options: FuseOptions | None = None
 ) -> Fused:
     """Fit a built-in strategy or a TOML recipe on val. It becomes the current fusion."""
-    options = options or FuseOptions()
-    recipe, name = load_fusion_recipe(strategy, options.changes), name or recipe_name(strategy)
-    file_name("fusion", name)
+    return fit_and_save(workspace, strategy, name, options or FuseOptions())[1]
+
+
+def fit_and_save(
+    workspace: Workspace, strategy: str | Path, name: str | None, options: FuseOptions
+) -> tuple[FusionRecord, Fused]:
+    """Also gives the record, since another command may change what is stored or current at any time."""
+    recipe = load_fusion_recipe(strategy, options.changes)
+    name = name or _default_name(workspace, recipe_name(strategy), options.members)
+    earlier = workspace.find_fusion(name)
     metric = chosen_metric(workspace.splits.dataset().metric, options.metric, options.positive)
     val_split = labelled(workspace.splits["val"])
     members = _chosen_members(workspace, options.members)
     val = val_scores(workspace, members, options.device)
-    for member, column in zip(val.members, val.scores.T, strict=True):
-        check_direction(member, column, val.is_attack)
+    for member, column in zip(members, val.scores.T, strict=True):
+        check_direction(member.name, column, val.is_attack, member.scale)
 
     fitted = fit_fusion(recipe, val, metric, options.seed)
     fused = fitted.apply(val.scores)
-    best = min(range(len(members)), key=lambda place: metric.cost(val.scores[:, place], val.is_attack))
+    figure = partial(metric.value, is_attack=val.is_attack, attack_types=val.attack_types)
+    best = int(np.argmin([metric.cost(column, val.is_attack, val.attack_types) for column in val.scores.T]))
     figures = ValFigures(
-        fitted=metric.value(fused, val.is_attack),
+        fitted=figure(fused),
         out_of_fold=out_of_fold(recipe, val, metric, options.seed),
         best_member=val.members[best],
-        best_member_figure=metric.value(val.scores[:, best], val.is_attack),
-        plain_mean=metric.value(plain_mean(val.scores, val.scales), val.is_attack),
+        best_member_figure=figure(val.scores[:, best]),
+        plain_mean=figure(plain_mean(val.scores, val.scales)),
     )
     record = FusionRecord(
         name=name,
         recipe=recipe.model_dump(mode="json"),
         metric=metric,
         seed=options.seed,
-        members={member.name: member.fingerprint for member in members},
+        members={member.name: member.scoring_fingerprint for member in members},
         val=val_split.labels,
         figures=figures,
         threshold=eer_threshold(fused, val.is_attack),
@@ -95,9 +111,19 @@ def fuse(
         *fitted.describe(),
         *filter(None, [metric.caveat(val.is_attack)]),
         *_without_test_scores(workspace, members),
+        *_what_it_replaces(earlier, record),
     ]
-    branches = fitted.branch_counts(val.scores)
-    return Fused(name, list(val.members), metric, figures, record.threshold, fitted.weights(), branches, notes)
+    return record, Fused(
+        name=name,
+        members=list(val.members),
+        metric=metric,
+        figures=figures,
+        threshold=record.threshold,
+        weights=fitted.weights(),
+        branches=fitted.branch_counts(val.scores),
+        notes=notes,
+        leaks=leaks_into(workspace, val_split, members),
+    )
 
 
 def fused_scores(workspace: Workspace, fusion: FusionRecord, split: Split, device: str | None = None) -> Floats:
@@ -120,13 +146,13 @@ def fitted_of(fusion: FusionRecord) -> FittedFusion:
 def val_scores(workspace: Workspace, members: Sequence[MemberRecord], device: str | None = None) -> ValScores:
     split = labelled(workspace.splits["val"])
     samples = workspace.splits.samples(split)
-    subjects = group_codes(samples, "subject")
     return ValScores(
         tuple(member.name for member in members),
         tuple(member.scale for member in members),
         member_scores(workspace, members, split, device),
         attack_flags(samples),
-        group_codes(samples, "video") if subjects is None else subjects,
+        None if grouping(samples) == "sample" else group_codes(samples),
+        attack_types(samples),
     )
 
 
@@ -134,8 +160,33 @@ def load_fusion_recipe(strategy: str | Path, changes: Mapping[str, Any]) -> Fusi
     return FusionRecipe.checked(merged(read_recipe(find_recipe("fusion", strategy)), changes), f"Strategy {strategy}")
 
 
-def chosen_metric(default: Metric, text: str | None, positive: str | None) -> Metric:
-    return Metric.parse(text or str(default), positive or default.positive)
+def chosen_metric(default: Metric, text: str | None, positive: str | None, fitted_for: Metric | None = None) -> Metric:
+    """Where a data set defines ACER by the worst attack type, `acer` means that."""
+    metric = Metric.parse(text or str(fitted_for or default), positive or (fitted_for or default).positive)
+    return metric.model_copy(update={"worst_type": metric.worst_type or default.worst_type})
+
+
+def _default_name(workspace: Workspace, strategy: str, members: Sequence[str]) -> str:
+    """The strategy's, unless a choice of members would then take the place of a fusion that has others."""
+    earlier, chosen = workspace.find_fusion(strategy), sorted(set(members))
+    if not (chosen and earlier) or earlier.members.keys() <= set(chosen):
+        return strategy
+    listed = "+".join(chosen)
+    name = f"{strategy}-{listed if len(listed) <= LONGEST_LISTED else fingerprint(chosen)[:6]}"
+    log.warning(f"The fusion {strategy} has other members, so it is kept, and this one is named {name}.")
+    return name
+
+
+def _what_it_replaces(earlier: FusionRecord | None, new: FusionRecord) -> list[str]:
+    def settings(fusion: FusionRecord) -> tuple[object, ...]:
+        return set(fusion.members), fusion.recipe, fusion.metric, fusion.seed
+
+    if earlier is None or settings(earlier) == settings(new):
+        return []
+    return [
+        f"This replaces the earlier {new.name}, of {first_few(earlier.members)} for {earlier.metric}. "
+        "To keep both another time, name one with --as."
+    ]
 
 
 def _chosen_members(workspace: Workspace, names: Sequence[str]) -> list[MemberRecord]:

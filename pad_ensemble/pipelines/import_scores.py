@@ -1,40 +1,43 @@
 """Taking in scores from other people. Neither images nor torch are needed."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 
+from pad_ensemble.datasets.bookkeeping import repeats_the_labels
 from pad_ensemble.datasets.direction import complement
+from pad_ensemble.datasets.fingerprinting import sorted_by_id
 from pad_ensemble.datasets.ids import places_of_all
 from pad_ensemble.datasets.manifest import attack_flags, column, has
+from pad_ensemble.datasets.score_columns import ScoreColumn, bookkeeping_columns, named_columns
 from pad_ensemble.datasets.score_tables import (
     FACTS,
     PLAIN_NAMES,
     ScoreTable,
-    name_after,
     read_labels,
     read_scores,
 )
 from pad_ensemble.datasets.tables import column_key
 from pad_ensemble.datasets.words import split_name
-from pad_ensemble.errors import PadError, first_few, unknown
+from pad_ensemble.errors import DamagedFile, PadError, first_few, unknown
 from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.fusion import Scale, check_direction
 from pad_ensemble.metrics import Codes, Floats
-from pad_ensemble.pipelines.splits import sorted_by_id, write_split
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.files import file_name
-from pad_ensemble.workspace.records import Dataset, MemberRecord
+from pad_ensemble.workspace.records import Dataset, MemberRecord, Split
+
+Higher = Literal["attack", "live"]
 
 
 @dataclass(frozen=True)
 class ImportOptions:
     # What a high score in the files means.
-    higher: Literal["attack", "live"]
+    higher: Higher
     # By default the member's stored scale, and "probability" for a new one.
     scale: Scale | None = None
     # The members to take. By default, all.
@@ -44,7 +47,7 @@ class ImportOptions:
     # A manifest or list with the labels, where the scores come without.
     labels: str | Path | None = None
     live_label: int | None = None
-    # Replace a member that has other scores, or a trained one.
+    # Replace a member that has other scores or a trained one, and correct the split's labels and subjects.
     force: bool = False
 
 
@@ -55,14 +58,6 @@ class Imported:
     # For each member: "added", "replaced" or "unchanged".
     members: dict[str, str]
     notes: list[str]
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where a member's scores stand."""
-
-    table: ScoreTable
-    column: str
 
 
 @dataclass(frozen=True)
@@ -85,26 +80,37 @@ def import_scores(
         raise unknown("direction", options.higher, ["attack", "live"])
     paths = [files] if isinstance(files, str | Path) else files
     tables = [read_scores(Path(path), options.live_label) for path in paths]
-    sources, before = _sources(tables, split, options, workspace.members.all()), dataset.splits.get(split)
+    columns, notes = _member_columns(tables, split, options, workspace.members.all())
 
-    known = workspace.splits.samples(before) if before else tables[0].samples[["id"]].reset_index(drop=True)
-    origin = f"the {split} split" if before else tables[0].file
-    rows = {table.file: _same_samples(known["id"], origin, table) for table in tables}
-    samples = _with_facts(known, tables, rows, split, options)
-    notes = [f"{each.file}: not used, being text: {first_few(each.unused)}." for each in tables if each.unused]
-    if before and before.planes:
-        if not column(samples, "label").equals(column(known, "label")):
-            notes.append(f"The labels were not taken, since those of {split} come from prepare.")
+    before = dataset.splits.get(split)
+    known = _known_samples(workspace, before)
+    is_new = known is None
+    known = tables[0].samples[["id"]].reset_index(drop=True) if known is None else known
+    rows = {
+        table.file: _same_samples(known["id"], tables[0].file if is_new else f"the {split} split", table)
+        for table in tables
+    }
+    has_images = bool(before and before.planes)
+    samples = _with_facts(
+        known, _facts(known["id"], tables, rows, split, options), split, options.force and not has_images, has_images
+    )
+    _require_no_labels_as_scores(tables, rows, samples, options.members)
+    if has_images:
+        if ignored := [name for name in FACTS if not column(samples, name).equals(column(known, name))]:
+            notes.append(
+                f"Not taken, since those of {split} come from prepare: {', '.join(f'{name}s' for name in ignored)}."
+            )
         samples = known
 
     ids = samples["id"].tolist()
     by_id, ids_digest = sorted_by_id(ids)
     changes = []
-    for name, source in sources.items():
+    for name, source in columns.items():
         old = workspace.members.find(name)
         scale = options.scale or (old.scale if old else "probability")
         scores = _attack_high(source, scale, options.higher)[rows[source.table.file]]
         record, replaces = _record(name, old, scale, split, fingerprint(ids_digest, scores[by_id].tobytes()))
+        record = _with_direction(record, old, source, split, options.higher)
         changes.append(Change(old, record, scores, replaces or name in workspace.members.unfinished()))
     if split == "val":
         _check_directions(changes, samples)
@@ -114,37 +120,42 @@ def import_scores(
             "scores or another scale. Add --force, or choose another name with --as."
         )
 
-    if before is None or not samples.equals(known):
-        dataset = _save_split(workspace, dataset, split, samples)
+    if is_new or not samples.equals(known):
+        dataset = _save_split(workspace, dataset, split, samples, any(table.from_bob for table in tables))
+    workspace.outputs.note_inputs([*paths, options.labels])
     outcomes = {change.new.name: _save_member(workspace, dataset, split, ids, change) for change in changes}
     return Imported(split, len(ids), outcomes, notes + _dropped(changes))
 
 
-def _sources(
+def _member_columns(
     tables: Sequence[ScoreTable], split: str, options: ImportOptions, at_hand: Collection[str]
-) -> dict[str, Source]:
-    """A member goes by the name of its column, or of its file where that of the only column does not tell it apart."""
-    sources = [Source(table, name) for table in tables for name in table.members]
-    if not sources:
+) -> tuple[dict[str, ScoreColumn], list[str]]:
+    """By the members' names, with a note on the columns of each file that are left out."""
+    if not tables:
         raise PadError("Name at least one file of scores.")
-    uses = Counter(source.column for source in sources)
-    names = [
-        name_after(source.table.file, split)
-        if source.table.members.shape[1] == 1 and (column_key(source.column) in PLAIN_NAMES or uses[source.column] > 1)
-        else source.column
-        for source in sources
-    ]
-    if options.members:
-        if strange := [name for name in options.members if name not in names]:
-            raise unknown("member", strange[0], names)
-        sources, names = [sources[names.index(name)] for name in options.members], list(options.members)
-    if options.names and len(options.names) != len(names):
-        raise PadError(f"--as needs {len(names)} names, with commas between: one for each of {first_few(names)}.")
-    spellings = {name.casefold(): name for name in at_hand}
-    names = [name if name in at_hand else spellings.get(name.casefold(), name) for name in options.names or names]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise PadError(f"More than one member would be named {first_few(repeated)}. Name each with --as A,B.")
-    return dict(zip(names, sources, strict=True))
+    columns, notes = [], []
+    for table in tables:
+        others = bookkeeping_columns(table, {*options.members, *at_hand})
+        if len(others) == table.members.shape[1]:
+            raise PadError(
+                f"{table.file} has no column of scores, only what looks like bookkeeping: {first_few(others)}. If one "
+                "of these does hold scores, name it with --members."
+            )
+        columns += [ScoreColumn(table, name) for name in table.members if name not in others]
+        if table.unused:
+            notes.append(f"{table.file}: not used, being text: {first_few(table.unused)}.")
+        if others and not options.members:
+            notes.append(f"{table.file}: not used, being bookkeeping: {first_few(others)}. --members takes any column.")
+    return named_columns(columns, split, options.members, options.names, at_hand), notes
+
+
+def _known_samples(workspace: Workspace, split: Split | None) -> pd.DataFrame | None:
+    """None where the import makes the split: it is new, or it has no images and is left over or damaged."""
+    if split and split.planes:
+        return workspace.splits.samples(workspace.splits[split.name])
+    with suppress(DamagedFile):
+        return workspace.splits.samples(split) if split and not split.left_over else None
+    return None
 
 
 def _same_samples(ids: pd.Series, origin: object, table: ScoreTable) -> Codes:
@@ -159,30 +170,71 @@ def _same_samples(ids: pd.Series, origin: object, table: ScoreTable) -> Codes:
     return rows
 
 
-def _with_facts(
-    known: pd.DataFrame, tables: Sequence[ScoreTable], rows: dict[Path, Codes], split: str, options: ImportOptions
-) -> pd.DataFrame:
-    """The samples, with what the files add to them. Labels must agree; of other facts, the first stands."""
+def _facts(
+    ids: pd.Series, tables: Sequence[ScoreTable], rows: dict[Path, Codes], split: str, options: ImportOptions
+) -> dict[Path, pd.DataFrame]:
+    """What each file says of the samples, in their order."""
     told = {table.file: table.samples.iloc[rows[table.file]] for table in tables}
     if options.labels:
         file = Path(options.labels)
         labels = read_labels(file, split, options.live_label)
-        told[file] = labels.iloc[places_of_all(known["id"], labels["id"], "the scores", file)]
+        told[file] = labels.iloc[places_of_all(ids, labels["id"], "the scores", file)]
+    return {file: facts.set_axis(ids.index) for file, facts in told.items()}
+
+
+def _with_facts(
+    known: pd.DataFrame, told: dict[Path, pd.DataFrame], split: str, correct: bool, has_images: bool
+) -> pd.DataFrame:
+    """The samples, with what the files add to them. With `correct`, a later file overrules what was known."""
     samples = known.copy()
     for file, facts in told.items():
         for name in (name for name in FACTS if name in facts):
-            ours, theirs = column(samples, name), facts[name].set_axis(samples.index)
-            if name == "label" and len(clashing := samples["id"][(ours != theirs) & (ours != "") & (theirs != "")]):
+            ours, theirs = column(samples, name), facts[name]
+            clashing = samples["id"][(ours != theirs) & (ours != "") & (theirs != "")]
+            # A teammate may well call subjects otherwise, and where there are images only labels are compared.
+            if len(clashing) and not correct and (name == "label" or not has_images):
+                fix = "correct them in what was prepared" if has_images else "add --force to take this file's"
                 raise PadError(
-                    f"{file} contradicts {len(clashing):,} labels that {split} already has: {first_few(clashing)}. "
-                    "Check --live-label, or mend the labels."
+                    f"{file} contradicts {len(clashing):,} {name}s that {split} already has: {first_few(clashing)}. "
+                    f"{'Check --live-label, or' if name == 'label' else 'Mend the file, or'} {fix}."
                 )
-            samples[name] = ours.where(ours != "", theirs)
+            samples[name] = theirs.where(theirs != "", ours)
     return samples
 
 
-def _attack_high(source: Source, scale: Scale, higher: str) -> Floats:
-    table, name = source.table, source.column
+def _require_no_labels_as_scores(
+    tables: Sequence[ScoreTable], rows: dict[Path, Codes], samples: pd.DataFrame, chosen: Sequence[str]
+) -> None:
+    is_labelled, is_attack = (column(samples, "label") != "").to_numpy(), attack_flags(samples)
+    for table in tables:
+        is_alone = table.members.shape[1] == 1
+        for name in (name for name in table.members if name in chosen or not chosen or is_alone):
+            if repeats_the_labels(table.values(name)[rows[table.file]][is_labelled], is_attack[is_labelled]):
+                raise PadError(
+                    f"{table.file}: column {name} equals the labels, so it is the truth and not a model's scores. "
+                    "Remove it, or name the columns of scores with --members."
+                )
+
+
+def _with_direction(
+    new: MemberRecord, old: MemberRecord | None, source: ScoreColumn, split: str, higher: Higher
+) -> MemberRecord:
+    """One model's files all point one way. Without labels, nothing else would show that a split is upside down."""
+    keeps_other_splits = bool(new.imported.keys() - {split})
+    if old is None or not keeps_other_splits or old.higher is None:
+        return new.model_copy(update={"higher": higher})
+    # The name of the column, or the very scores that are stored, can vouch for another direction.
+    vouched = PLAIN_NAMES.get(column_key(source.name)) or old.imported.get(split) == new.imported[split]
+    if higher != old.higher and not vouched:
+        raise PadError(
+            f"The other scores of {new.name} were imported with --higher {old.higher}, and these with --higher "
+            f"{higher}. Use the same for both. If {source.table.file} does differ, head its scores p_{higher}."
+        )
+    return new.model_copy(update={"higher": old.higher})
+
+
+def _attack_high(source: ScoreColumn, scale: Scale, higher: str) -> Floats:
+    table, name = source.table, source.name
     scores = table.scores(name)
     if (meant := PLAIN_NAMES.get(column_key(name))) and meant != higher:
         raise PadError(f"{table.file} calls its scores {name}, so higher means {meant}. Use --higher {meant}.")
@@ -217,23 +269,26 @@ def _check_directions(changes: Sequence[Change], samples: pd.DataFrame) -> None:
         )
     is_attack = attack_flags(samples)
     for change in changes:
-        check_direction(change.new.name, change.scores, is_attack)
+        check_direction(change.new.name, change.scores, is_attack, change.new.scale)
 
 
-def _save_split(workspace: Workspace, before: Dataset, name: str, samples: pd.DataFrame) -> Dataset:
+def _save_split(workspace: Workspace, before: Dataset, name: str, samples: pd.DataFrame, from_bob: bool) -> Dataset:
     workspace.create()
     with workspace.splits.editing():
         _require_same(workspace.splits.dataset(), before, "The data set")
-        split = write_split(workspace, name, workspace.splits.new_folder(), samples)
-        dataset = before.model_copy(update={"splits": before.splits | {name: split}})
+        split = workspace.splits.write(name, workspace.splits.new_folder(), samples, {})
+        metric = before.metric.model_copy(update={"worst_type": before.metric.worst_type or from_bob})
+        dataset = before.model_copy(update={"splits": before.splits | {name: split}, "metric": metric})
         workspace.splits.save(dataset)
     return dataset
 
 
 def _save_member(workspace: Workspace, dataset: Dataset, split: str, ids: list[str], change: Change) -> str:
     members, record = workspace.members, change.new
-    if record == change.old and members.has_scores(record, dataset.splits[split]):
-        return "unchanged"
+    if record == change.old:
+        with suppress(DamagedFile):
+            members.scores(record, dataset.splits[split], ids)
+            return "unchanged"
     with members.lock(record.name):
         _require_same(members.find(record.name), change.old, f"Member {record.name}")
         members.save_scores(record, dataset.splits[split], ids, change.scores)

@@ -1,6 +1,6 @@
 """Deciding what to train: a member's settings, and whether a finished or interrupted run already has them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +11,14 @@ import numpy as np
 from pad_ensemble.errors import PadError, first_few
 from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.metrics import Floats
-from pad_ensemble.pipelines.trained import recipe_of, training_of
+from pad_ensemble.pipelines.starts import Start, find_start
+from pad_ensemble.pipelines.trained import recipe_of, require_trust
 from pad_ensemble.recipes.files import flattened, recipe_name
 from pad_ensemble.recipes.member import MemberRecipe, ScheduleName, load_member_recipe
 from pad_ensemble.training.devices import resolve_device
 from pad_ensemble.workspace import Workspace, is_stale
 from pad_ensemble.workspace.files import file_name
+from pad_ensemble.workspace.migrations import adopt_checkpoint
 from pad_ensemble.workspace.records import MemberRecord
 
 # These change neither the weights nor the scores. (A file of pretrained weights counts by its content.)
@@ -62,17 +64,20 @@ class Job:
     recipe: MemberRecipe
     schedule: str
     options: TrainOptions
-    start: Path | None = None
+    start: Start | None = None
     # For distillation: each training sample's chance of attack, according to the teacher.
     teacher: Floats | None = None
 
     @cached_property
     def origins(self) -> dict[str, Any]:
         network = self.recipe.network
-        start = self.start or (Path(network.weights) if network.weights and network.pretrained else None)
+        backbone = Path(network.weights) if network.weights and network.pretrained else None
+        weights = (
+            self.start.weights if self.start else backbone.read_bytes() if backbone and backbone.is_file() else None
+        )
         return {
             "seed": self.options.seed,
-            "started_from": fingerprint(start.read_bytes()) if start and start.is_file() else None,
+            "started_from": None if weights is None else fingerprint(weights),
             "teacher": None if self.teacher is None else fingerprint(np.sort(self.teacher).tobytes()),
         }
 
@@ -88,13 +93,27 @@ class Job:
         return [f"{key} was {old.get(key)}" for key in sorted({*old, *new}) if old.get(key) != new.get(key)]
 
 
-def plan_job(workspace: Workspace, source: str | Path, name: str | None, options: TrainOptions) -> Job:
+def plan_job(
+    workspace: Workspace,
+    source: str | Path,
+    name: str | None,
+    options: TrainOptions,
+    typed: Collection[object] | None = None,
+) -> Job:
+    """`typed` holds the names that the user gave, not a recipe. By default: `source`, and a network in `options`."""
     name = name or recipe_name(source)
     file_name("member", name)
     schedule = options.schedule or ("short" if resolve_device(options.device).type == "cpu" else "full")
     recipe = options.applied_to(load_member_recipe(source, schedule), f"The settings of {name}")
-    workspace.trusted_networks.add(recipe.network.name)
-    return Job(name, recipe, schedule, options, _starting_weights(workspace, options.init_from))
+    if recipe.network.name in (typed_networks([source], options) if typed is None else typed):
+        workspace.trusted_networks.add(recipe.network.name)
+    require_trust(workspace, recipe.network, f"The recipe of {name}")
+    return Job(name, recipe, schedule, options, find_start(workspace, options.init_from) if options.init_from else None)
+
+
+def typed_networks(sources: Iterable[object], options: TrainOptions) -> list[object]:
+    changes = flattened(options.changes)
+    return [*sources, *(value for key, value in changes.items() if key.endswith("network.name"))]
 
 
 def finished_member(workspace: Workspace, job: Job) -> MemberRecord | None:
@@ -107,7 +126,13 @@ def finished_member(workspace: Workspace, job: Job) -> MemberRecord | None:
             f"There is already a member {job.name}, with other settings ({first_few(differences, 3)}). Replace it with "
             "--force, or keep both with train-member --as NAME."
         )
-    if member and not is_stale(member, workspace.splits.dataset()):
+    if member and is_stale(member, workspace.splits.dataset()):
+        raise PadError(
+            f"There is already a member {job.name}, trained on another train or val. Replace it with --force, keep "
+            "both with train-member --as NAME, or prepare its data again."
+        )
+    if member:
+        workspace.members.files(member).weights()
         return member
     if job.name in workspace.members.unfinished() and not checkpoint_file(workspace, job).exists():
         raise PadError(
@@ -119,22 +144,12 @@ def finished_member(workspace: Workspace, job: Job) -> MemberRecord | None:
 
 def checkpoint_file(workspace: Workspace, job: Job) -> Path:
     settings = {key: value for key, value in job.settings().items() if key not in RESUMABLE_KEYS}
-    return workspace.members.checkpoint_file(job.name, fingerprint(settings, workspace.splits.dataset().training_data))
+    training_data = workspace.splits.dataset().training_data
+    file = workspace.members.checkpoint_file(job.name, fingerprint(settings, training_data))
+    adopt_checkpoint(file, settings, training_data)
+    return file
 
 
 def _settings(recipe: MemberRecipe, origins: Mapping[str, Any]) -> dict[str, Any]:
     keys = flattened(recipe.model_dump(mode="json"))
     return {key: value for key, value in keys.items() if key not in IDLE_KEYS} | dict(origins)
-
-
-def _starting_weights(workspace: Workspace, source: str | Path | None) -> Path | None:
-    if source is None:
-        return None
-    path = Path(source)
-    if path.is_file():
-        return path
-    if len(path.parts) > 1:
-        workspace, source = Workspace.holding_member(path)
-    member = workspace.members[str(source)]
-    training_of(member)
-    return workspace.members.weights_file(member)

@@ -1,27 +1,24 @@
 """The first stage: from a data set to splits in the workspace, each with its pixel store."""
 
-import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from pad_ensemble.datasets.boxes import read_boxes
-from pad_ensemble.datasets.manifest import PLANE_COLUMNS, Manifest, ReadOptions, column, has
+from pad_ensemble.datasets.boxes import read_boxes, with_detected_boxes
+from pad_ensemble.datasets.ids import forward_slashes, places
+from pad_ensemble.datasets.manifest import Manifest, ReadOptions, column, has
 from pad_ensemble.datasets.readers import read_source
-from pad_ensemble.datasets.splitting import choose_val, grouping
-from pad_ensemble.datasets.store import FIELDS, INDEX_FILE, decode_into
+from pad_ensemble.datasets.splitting import choose_val
 from pad_ensemble.datasets.tables import require_unique
 from pad_ensemble.datasets.words import split_name
-from pad_ensemble.deploy.detection import Detector, load_detector
-from pad_ensemble.deploy.listing import with_detected_boxes
 from pad_ensemble.errors import PadError, first_few
-from pad_ensemble.fingerprints import fingerprint
+from pad_ensemble.imaging.detection import Detector, load_detector
+from pad_ensemble.pipelines.building import Built, Decoding, build_split
 from pad_ensemble.pipelines.leaks import warn_of_leaks
-from pad_ensemble.pipelines.splits import write_split
+from pad_ensemble.pipelines.succession import carry_scores_over, mind_the_members, training_overlap
 from pad_ensemble.progress import log
-from pad_ensemble.workspace import Workspace, is_stale
+from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.files import file_name, write_bytes
 from pad_ensemble.workspace.records import FITTING_SPLITS, Dataset, Split
 
@@ -45,6 +42,8 @@ class PrepareOptions:
     detector: Detector | str | None = None
     # Refuse a change that would put trained members out of date.
     protect_members: bool = False
+    # The images that have no box are face crops.
+    cropped: bool = False
 
 
 def prepare(
@@ -53,51 +52,58 @@ def prepare(
     """Index and decode a data set. With `split`, add or replace that split alone. On an error nothing changes."""
     options, source = options or PrepareOptions(), Path(source)
     split = split and split_name(split)
-    layout, manifest = read_source(source, options.reading)
-    if options.boxes:
-        manifest = _with_boxes(manifest, options.boxes)
-    for note in manifest.notes:
-        log.warning(note)
+    layout, manifest = _read(source, options)
     parts = {split: _rows_of(manifest.samples, split, source)} if split else _splits(manifest.samples)
     origins = dict.fromkeys(parts, "alone" if split else "source")
     for name, samples in parts.items():
         _check(name, samples, source)
-    if _needs_a_made_val(workspace.splits.dataset(), parts, alone=bool(split)):
+    if _must_cut_val_from_train(workspace.splits.dataset(), parts, alone=bool(split)):
         parts, origins["val"] = _with_made_val(parts, options.seed), "made"
     if options.detector:
         detector = load_detector(options.detector)
         parts = {name: with_detected_boxes(samples, detector, name) for name, samples in parts.items()}
-    margin = next(margin for margin in (options.margin, manifest.margin, DEFAULT_MARGIN) if margin is not None)
+    decoding = Decoding(
+        margin=next(margin for margin in (options.margin, manifest.margin, DEFAULT_MARGIN) if margin is not None),
+        store=options.store,
+        cropped=options.cropped or manifest.cropped,
+        detected=bool(options.detector),
+    )
 
     workspace.create()
     with workspace.splits.editing():
         before = workspace.splits.dataset()
-        problems: dict[str, list[str]] = {}
-        made = {}
-        for name, samples in parts.items():
-            made[name], problems[name] = _build(workspace, name, samples, margin, options, before.splits.get(name))
-        _report(workspace, made, problems, options)
-        splits = before.splits | {
-            name: record.model_copy(update={"origin": origins[name]}) for name, record in made.items() if record
+        built = {
+            name: build_split(workspace, name, origins[name], samples, decoding) for name, samples in parts.items()
         }
-        if not split and (kept := [name for name in splits if name not in made]):
-            log.info(f"Kept from before: {first_few(kept)}.")
+        made = _readable_splits(workspace, built, options.skip_unreadable)
+        dataset = before.model_copy(update={"splits": before.splits | made})
         # The source of train says what data set this is. A test list that comes later does not.
         if "train" in made or not before.layout:
-            dataset = Dataset(layout=layout, metric=manifest.metric or Dataset().metric, splits=splits)
-        else:
-            dataset = before.model_copy(update={"splits": splits})
-        _mind_the_members(workspace, before, dataset, options.protect_members)
+            dataset = Dataset(layout=layout, metric=manifest.metric or Dataset().metric, splits=dataset.splits)
+        if not split:
+            dataset = _as_a_whole_source(workspace, before, dataset, made, has(manifest.samples, "split"))
+        mind_the_members(workspace, before, dataset, made.values(), options.protect_members)
+        carry_scores_over(workspace, before, dataset)
+        workspace.outputs.note_inputs([source, options.boxes])
         workspace.splits.save(dataset)
         warn_of_leaks(workspace)
     return dataset
 
 
-def _with_boxes(manifest: Manifest, file: Path) -> Manifest:
-    boxes = manifest.samples["id"].str.replace("\\", "/", regex=False).map(read_boxes(file))
-    if boxes.isna().all():
-        raise PadError(f"No path in {file} is a sample's. They should read like '{manifest.samples['id'].iloc[0]}'.")
-    return replace(manifest, samples=manifest.samples.assign(box=boxes.fillna("")))
+def _read(source: Path, options: PrepareOptions) -> tuple[str, Manifest]:
+    if options.cropped and options.detector:
+        raise PadError("Images without a box are either crops or frames to search. Leave out --cropped or --detect.")
+    layout, manifest = read_source(source, options.reading)
+    for note in manifest.notes:
+        log.warning(note)
+    if not options.boxes:
+        return layout, manifest
+    ids, boxes = manifest.samples["id"], read_boxes(options.boxes)
+    rows = places(forward_slashes(ids), pd.Series(list(boxes)))
+    if (rows < 0).all():
+        raise PadError(f"No path in {options.boxes} is a sample's. They should read like '{ids.iloc[0]}'.")
+    cells = pd.Series([*boxes.values(), ""], dtype=str).iloc[rows].set_axis(ids.index)
+    return layout, replace(manifest, samples=manifest.samples.assign(box=cells))
 
 
 def _rows_of(samples: pd.DataFrame, split: str, source: Path) -> pd.DataFrame:
@@ -114,35 +120,6 @@ def _splits(samples: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {name: parts[name] for name in sorted(parts, key=lambda name: (name != "train", name != "val"))}
 
 
-def _needs_a_made_val(before: Dataset, parts: dict[str, pd.DataFrame], alone: bool) -> bool:
-    """A val that was cut from train is cut again with each new train. One that the user added alone is theirs."""
-    origin = before.splits["val"].origin if "val" in before.splits else None
-    if "val" in parts and "train" not in parts and origin == "made":
-        log.warning("The val that this replaces was cut from train. To train on its samples, prepare train again.")
-    return "train" in parts and "val" not in parts and (origin == "made" if alone else origin != "alone")
-
-
-def _with_made_val(parts: dict[str, pd.DataFrame], seed: int) -> dict[str, pd.DataFrame]:
-    train = parts["train"]
-    in_val = choose_val(train, seed)
-    log.info(f"There is no val split, so {in_val.sum():,} samples of train became one (seed {seed}).")
-    if grouping(train) != "subject":
-        log.warning(
-            "There are no subjects, so frames of one person may leak from train into val and flatter its figures. "
-            "A 'subject' column prevents that."
-        )
-    return {"train": train[~in_val], "val": train[in_val]} | {name: parts[name] for name in parts if name != "train"}
-
-
-def _mind_the_members(workspace: Workspace, before: Dataset, after: Dataset, protect: bool) -> None:
-    members = workspace.members.all().values()
-    if outdated := [each.name for each in members if is_stale(each, after) and not is_stale(each, before)]:
-        problem = f"This changes the train or val split of {first_few(outdated)}"
-        if protect:
-            raise PadError(f"{problem}. Leave out SOURCE to go on with the data as prepared, or retrain with --force.")
-        log.warning(f"{problem}, so they are out of date until they are trained again or the change is undone.")
-
-
 def _check(name: str, samples: pd.DataFrame, source: Path) -> None:
     file_name("split", name)
     require_unique(samples["id"], f"The {name} split of {source}")
@@ -154,67 +131,67 @@ def _check(name: str, samples: pd.DataFrame, source: Path) -> None:
         )
 
 
-def _build(
-    workspace: Workspace, name: str, samples: pd.DataFrame, margin: float, options: PrepareOptions, before: Split | None
-) -> tuple[Split | None, list[str]]:
-    """The split's record (None if no image can be read), and what is wrong with each image that cannot."""
-    margin = margin if has(samples, "box") else 0
-    stamp = fingerprint(samples.to_csv(index=False), _file_dates(samples), margin, options.store)
-    if before and before.stamp == stamp:
-        return before, []
-
-    folder = workspace.splits.new_folder()
-    decoded = decode_into(folder, samples, margin, name, options.store)
-    problems, readable = list(decoded.problems.values()), ~np.isin(np.arange(len(samples)), list(decoded.problems))
-    if not readable.any():
-        return None, problems
-    if options.store and not decoded.stored:
-        log.warning(f"The disk has too little room for the pixels of {name}, so they will be decoded on the fly.")
-    boxless = samples["id"][readable & (decoded.index["rgb"][:, FIELDS.index("right")] == 0)]
-    if has(samples, "box") and len(boxless):
-        log.warning(f"{len(boxless):,} images of {name} have no usable box and are taken whole: {first_few(boxless)}.")
-    if name in FITTING_SPLITS:
-        samples, decoded = samples[readable], decoded.keeping(readable)
-    write_bytes(folder / INDEX_FILE, decoded.index_bytes())
-    counts = {"skipped" if name in FITTING_SPLITS else "unreadable": len(problems)}
-    # With no stamp, the next run looks at the unreadable files again and reports them again.
-    details = {
-        "margin": margin,
-        "has_context": decoded.has_context(),
-        "stored": decoded.stored,
-        "stamp": "" if problems else stamp,
-        **counts,
-    }
-    return write_split(workspace, name, folder, samples, decoded.contents(), **details), problems
+def _must_cut_val_from_train(before: Dataset, parts: dict[str, pd.DataFrame], alone: bool) -> bool:
+    """A val that was cut from train is cut again with each new train. One that the user added alone is theirs."""
+    origin = before.splits["val"].origin if "val" in before.splits else None
+    if "val" in parts:
+        if "train" not in parts and origin == "made":
+            log.warning("The val that this replaces was cut from train. To train on its samples, prepare train again.")
+        return False
+    if "train" not in parts:
+        return False
+    return origin == "made" if alone else origin != "alone"
 
 
-def _file_dates(samples: pd.DataFrame) -> bytes:
-    paths = [path for name in PLANE_COLUMNS.values() if name in samples for path in samples[name].tolist()]
-    dates = np.zeros((len(paths), 3), dtype=np.int64)
-    for row, path in enumerate(paths):
-        try:
-            status = os.stat(path)  # noqa: PTH116 (a Path for each of half a million files takes seconds)
-        except (OSError, ValueError):
-            continue  # Decoding reports it.
-        dates[row] = status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return dates.tobytes()
+def _with_made_val(parts: dict[str, pd.DataFrame], seed: int) -> dict[str, pd.DataFrame]:
+    train = parts["train"]
+    in_val = choose_val(train, seed)
+    log.info(f"There is no val split, so {in_val.sum():,} samples of train became one (seed {seed}).")
+    if nameless := int((column(train, "subject") == "").sum()):
+        log.warning(
+            f"{nameless:,} of the {len(train):,} samples have no subject, so frames of one person may leak from train "
+            "into val and flatter its figures. A full 'subject' column prevents that."
+        )
+    return {"train": train[~in_val], "val": train[in_val]} | {name: parts[name] for name in parts if name != "train"}
 
 
-def _report(
-    workspace: Workspace, made: dict[str, Split | None], problems: dict[str, list[str]], options: PrepareOptions
-) -> None:
-    lines = [f"{name}: {problem}" for name in problems for problem in problems[name]]
+def _readable_splits(workspace: Workspace, built: dict[str, Built], skip_unreadable: bool) -> dict[str, Split]:
+    """The splits, once every image that cannot be read has been reported, and that is no reason to stop."""
+    made = {name: each.split for name, each in built.items() if each.split}
+    lines = [f"{name}: {problem}" for name, each in built.items() for problem in each.problems]
     if not lines:
         workspace.unreadable_list.unlink(missing_ok=True)
-        return
+        return made
     write_bytes(workspace.unreadable_list, "".join(f"{line}\n" for line in lines).encode())
     listing = "\n  ".join(
         [f"{len(lines):,} images cannot be read (all are in {workspace.unreadable_list}):", *lines[:PROBLEMS_SHOWN]]
     )
-    if empty := [name for name, record in made.items() if record is None]:
+    if empty := [name for name in built if name not in made]:
         raise PadError(
             f"{listing}\nThat is all of {first_few(empty)}. Paths start from the list's folder, or from prepare --root."
         )
-    if any(problems.get(name) for name in FITTING_SPLITS) and not options.skip_unreadable:
+    if any(split.skipped for split in made.values()) and not skip_unreadable:
         raise PadError(f"{listing}\nMend them, or leave out those of train and val with --skip-unreadable.")
     log.warning(f"{listing}\nThose of train and val are left out. For the others, submit will need --unreadable-score.")
+    return made
+
+
+def _as_a_whole_source(
+    workspace: Workspace, before: Dataset, after: Dataset, made: dict[str, Split], names_its_splits: bool
+) -> Dataset:
+    """The splits that the source does not hold are kept, unless it turns out to be another data set."""
+    overlap = training_overlap(workspace, before, after)
+    trained = [name for name, member in workspace.members.all().items() if member.training]
+    if overlap.drops_most and trained and not names_its_splits:
+        raise PadError(
+            f"This source names no split, so it would replace the train split that {first_few(trained)} learnt from. "
+            "To add it as a test split, give --split NAME. To replace train, give --split train."
+        )
+    kept = [name for name in after.splits if name not in made]
+    if not (kept and overlap.is_other_data):
+        if kept:
+            log.info(f"Kept from before: {first_few(kept)}.")
+        return after
+    log.warning(f"This is another data set, so these are not used until they are prepared again: {first_few(kept)}.")
+    left_over = {name: after.splits[name].model_copy(update={"left_over": True}) for name in kept}
+    return after.model_copy(update={"splits": after.splits | left_over})

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pad_ensemble.datasets.synthetic import FILE_PREFIX
 from pad_ensemble.errors import PadError, first_few
-from pad_ensemble.metrics import Floats, auc
+from pad_ensemble.metrics import Flags, Floats, auc
 from pad_ensemble.pipelines.evaluate import Evaluation, Result, evaluate
 from pad_ensemble.pipelines.fuse import fitted_of, fused_scores
 from pad_ensemble.pipelines.leaks import check_leaks
@@ -14,9 +14,8 @@ from pad_ensemble.pipelines.splits import chosen_test_split
 from pad_ensemble.pipelines.status import Status, status
 from pad_ensemble.pipelines.trained import views_of
 from pad_ensemble.report.contents import Contents, Entrant, Fusion, Measured, Part, Trained
-from pad_ensemble.report.page import render_page
+from pad_ensemble.report.page import is_report, render_page
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.files import write_bytes
 from pad_ensemble.workspace.records import Split
 
 
@@ -41,8 +40,10 @@ def write_report(
     state, out = status(workspace), Path(out)
     if not state.dataset.splits:
         raise PadError(f"The workspace {workspace.root} has nothing to report. Start with prepare or import-scores.")
+    workspace.outputs.require_replaceable(out, "report", is_report)
     contents = _contents(workspace, state, split, images, seed, device)
-    write_bytes(out, render_page(contents).encode(errors="replace"))
+    with workspace.outputs.writing(out) as draft:
+        draft.write_bytes(render_page(contents).encode(errors="replace"))
     measured, leaks = contents.measured, [check.finding for check in contents.checks if check.verdict == "leak"]
     return Reported(out, measured.part.name if measured else None, measured.leader.name if measured else None, leaks)
 
@@ -55,6 +56,7 @@ def _contents(
             each, workspace.splits.samples(each), workspace.splits.store(each) if images and each.planes else None
         )
         for name, each in state.dataset.splits.items()
+        if not each.left_over
     }
     measured, wanted = None, [split] if split else state.dataset.test_splits
     if chosen := _split_to_measure(workspace, state, wanted):
@@ -107,12 +109,20 @@ def _measured(workspace: Workspace, evaluation: Evaluation, parts: dict[str, Par
         splits = scored if result.name == evaluation.current else [parts[evaluation.split].split]
         return {split.name: fused_scores(workspace, workspace.fusion(result.name), split) for split in splits}
 
+    def hard_cases(result: Result) -> dict[str, Flags]:
+        if not result.uncertain:
+            return {}
+        fitted = fitted_of(workspace.fusion(result.name))
+        columns = [list(records).index(name) for name in fitted.members]
+        return {split: fitted.hard_cases(table[:, columns]) for split, table in tables.items()}
+
     entrants = {
         (each.kind, each.name): Entrant(
             **vars(each),
             scale=records[each.name].scale if each.kind == "member" else "probability",
             per_video=per_video.get((each.kind, each.name)),
             scores=scores(each),
+            hard_cases=hard_cases(each),
         )
         for each in evaluation.results
     }
@@ -130,8 +140,11 @@ def _measured(workspace: Workspace, evaluation: Evaluation, parts: dict[str, Par
         entrants=list(entrants.values()),
         leader=entrants["fusion", current.name] if current else best,
         best_on_val=best,
-        fusion=Fusion(fitted_of(current), current.figures, evaluation.without) if current else None,
+        fusion=Fusion(fitted_of(current), current.figures, evaluation.without, evaluation.with_all)
+        if current
+        else None,
         trained={name: Trained(each.training, views_of(each)) for name, each in records.items() if each.training},
         resampled=evaluation.resampled,
         notes=evaluation.notes,
+        leaks=evaluation.leaks,
     )

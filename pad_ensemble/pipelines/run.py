@@ -10,13 +10,20 @@ from typing import Any
 from pad_ensemble.errors import PadError, first_few, unknown
 from pad_ensemble.fusion import check_direction
 from pad_ensemble.pipelines.evaluate import Evaluation, evaluate
-from pad_ensemble.pipelines.fuse import Fused, FuseOptions, chosen_metric, fuse, load_fusion_recipe, val_scores
-from pad_ensemble.pipelines.jobs import Job, TrainOptions, finished_member, plan_job
+from pad_ensemble.pipelines.fuse import Fused, FuseOptions, chosen_metric, fit_and_save, load_fusion_recipe, val_scores
+from pad_ensemble.pipelines.jobs import Job, TrainOptions, finished_member, plan_job, typed_networks
 from pad_ensemble.pipelines.prepare import PrepareOptions, prepare
 from pad_ensemble.pipelines.splits import chosen_test_split
-from pad_ensemble.pipelines.submit import Submission, SubmitOptions, checked_format, load_format, settled_rows, submit
+from pad_ensemble.pipelines.submit import (
+    Submission,
+    SubmitOptions,
+    checked_format,
+    load_format,
+    settled_rows,
+    submit_fusion,
+)
 from pad_ensemble.pipelines.train import build_trainer, run_job
-from pad_ensemble.pipelines.trained import recipe_of, require_scorable
+from pad_ensemble.pipelines.trained import recipe_of, require_scorable, training_of, views_of
 from pad_ensemble.progress import log, show_progress
 from pad_ensemble.recipes.files import is_recipe_file, recipe_name
 from pad_ensemble.recipes.pipeline import PipelineRecipe, load_pipeline_recipe
@@ -64,8 +71,11 @@ def run(
     recipe = pipeline if isinstance(pipeline, PipelineRecipe) else load_pipeline_recipe(pipeline)
     train = replace(options.train, device=options.devices[0]) if options.devices else options.train
     changes = _changes_by_name(recipe, recipe.set | dict(train.changes))
+    # A pipeline that was made in Python is the user's own words. One from a file may be anyone's.
+    typed = typed_networks(recipe.members if recipe is pipeline else (), train)
     jobs = [
-        plan_job(workspace, each, None, replace(train, changes=changes[recipe_name(each)])) for each in recipe.members
+        plan_job(workspace, each, None, replace(train, changes=changes[recipe_name(each)]), typed)
+        for each in recipe.members
     ]
     for strategy in recipe.fusions:
         load_fusion_recipe(strategy, changes[recipe_name(strategy)])
@@ -74,9 +84,11 @@ def run(
     chosen_metric(workspace.splits.dataset().metric, options.metric, options.positive)
     out = options.out or workspace.root / f"submission{load_format(recipe.format).suffix}"
     submitting = SubmitOptions(recipe.format, unreadable_score=options.unreadable_score, device=train.device)
-    form = checked_format(out, submitting)
+    form = checked_format(workspace, out, submitting)
 
     if source is not None:
+        if out.exists() and Path(source).exists() and out.samefile(source):
+            raise PadError(f"{out} is the source, which would be lost. Give --out another name.")
         prepare(workspace, source, options=replace(options.prepare, protect_members=not train.force))
     test = _test_split(workspace, options.split)
     if test and test.unreadable and options.unreadable_score is None:
@@ -96,22 +108,23 @@ def run(
     fusing = FuseOptions(
         _sound(workspace, members), options.metric, options.positive, seed=train.seed, device=train.device
     )
-    fusions = [
-        fuse(workspace, each, options=replace(fusing, changes=changes[recipe_name(each)])) for each in recipe.fusions
+    fitted = [
+        fit_and_save(workspace, each, None, replace(fusing, changes=changes[recipe_name(each)]))
+        for each in recipe.fusions
     ]
-    best = max(fusions, key=_merit).name
-    workspace.make_current(best)
+    fusions, best = [fused for _, fused in fitted], max(fitted, key=lambda pair: _merit(pair[1]))[0]
+    workspace.make_current(best.name)
     if test is None:
         log.info("There is no test split to submit. Add one with: prepare LIST --split test")
-        return Outcome(members, fusions, best, None, None)
-    submission = submit(workspace, out, replace(submitting, splits=[test.name]))
+        return Outcome(members, fusions, best.name, None, None)
+    submission = submit_fusion(workspace, best, out, replace(submitting, splits=[test.name]))
     measurable = test.is_labelled and test.live and test.attack
     evaluation = (
         evaluate(workspace, test.name, members=fusing.members, seed=train.seed, device=train.device)
         if measurable
         else None
     )
-    return Outcome(members, fusions, best, evaluation, submission)
+    return Outcome(members, fusions, best.name, evaluation, submission)
 
 
 def _changes_by_name(recipe: PipelineRecipe, changes: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -148,7 +161,10 @@ def _test_split(workspace: Workspace, name: str | None) -> Split | None:
 
 def _rehearse(workspace: Workspace, job: Job, test: Split | None) -> None:
     """Build the member, which fetches its pretrained weights and checks its recipe against the data."""
-    if finished_member(workspace, job) is None:
+    if member := finished_member(workspace, job):
+        if test and not workspace.members.has_scores(member, test):
+            require_scorable(workspace, job.name, views_of(member), training_of(member).levels, test)
+    else:
         batches = build_trainer(workspace, job, Ranks(resolve_device("cpu"))).batches
         if test:
             require_scorable(workspace, job.name, batches.views, batches.levels, test)
@@ -187,7 +203,7 @@ def _sound(workspace: Workspace, members: Sequence[MemberRecord]) -> list[str]:
     val, names = val_scores(workspace, members), []
     for name, scores in zip(val.members, val.scores.T, strict=True):
         try:
-            check_direction(name, scores, val.is_attack)
+            check_direction(name, scores, val.is_attack, "probability")
             names.append(name)
         except PadError:
             log.warning(f"{name} is worse than chance on val, so it is left out of the fusion. Train it for longer.")

@@ -73,7 +73,9 @@ def _next_step(
         return "prepare SOURCE, or import-scores FILE --split val"
     current = {member.name for member in members if not member.out_of_date}
     if to_train := sorted({*unfinished, *(member.name for member in members)} - current):
-        return f"train-member, as when {to_train[0]} was started"
+        return f"train-member, as when {to_train[0]} was started" + (
+            "" if to_train[0] in unfinished else ", with --force"
+        )
     if not members:
         return "train-member light32, or run quick"
     if not any(fusion.current and not fusion.out_of_date for fusion in fusions):

@@ -20,10 +20,9 @@ from pad_ensemble.pipelines.splits import chosen_test_split
 from pad_ensemble.pipelines.unreadable import with_stand_in
 from pad_ensemble.progress import log
 from pad_ensemble.recipes.files import find_recipe, read_recipe
-from pad_ensemble.submissions import Format, Row, cells, read_listing, write_checked
+from pad_ensemble.submissions import Format, Row, cells, is_submission, read_listing, write_checked
 from pad_ensemble.torchrun import is_first_process
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.files import replacing
 from pad_ensemble.workspace.records import FusionRecord, Split
 
 
@@ -67,8 +66,15 @@ class SettledRows(NamedTuple):
 def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None = None) -> Submission:
     """Score what is missing, and write one finite score per listed sample. On an error `out` stays as it was."""
     options, out = options or SubmitOptions(), Path(out)
-    form, fusion = checked_format(out, options), workspace.fusion(options.fusion)
+    checked_format(workspace, out, options)
+    return submit_fusion(workspace, workspace.fusion(options.fusion), out, options)
+
+
+def submit_fusion(workspace: Workspace, fusion: FusionRecord, out: Path, options: SubmitOptions) -> Submission:
+    """`out` has passed `checked_format`."""
+    form = load_format(options.format)
     splits = _chosen_splits(workspace, options.splits)
+    workspace.outputs.note_inputs([options.list_file])
     # The rows are settled first, so that a wrong list is refused before the long wait for scores.
     ids, entry_of_sample, order, columns = settled_rows(workspace, splits, form, options.list_file)
 
@@ -79,7 +85,7 @@ def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None 
 
     if is_first_process():
         rows: list[Row] = [list(row) for row in zip(*(columns[name].tolist() for name in form.columns), strict=True)]
-        with replacing(out) as draft:
+        with workspace.outputs.writing(out) as draft:
             write_checked(draft, rows, form)
     names = [split.name for split in splits]
     notes = [note for note in (_other_metric(fusion, form), form.note) if note]
@@ -108,15 +114,14 @@ def load_format(name_or_file: str | Path) -> Format:
     return Format.checked(read_recipe(find_recipe("submissions", name_or_file)), f"Format {name_or_file}")
 
 
-def checked_format(out: Path, options: SubmitOptions) -> Format:
+def checked_format(workspace: Workspace, out: Path, options: SubmitOptions) -> Format:
     """The format asked for, once it is sure that `out` can be such a file."""
     form = load_format(options.format)
-    if out.is_dir():
-        raise PadError(f"{out} is a folder. Give --out the name of a file.")
     if out.suffix.lower() == ".gz" or (out.suffix.lower() == ".zip" and not form.zip_entry):
         raise PadError(f"Format {options.format} is no {out.suffix} file. Give --out another ending, or set --format.")
-    if options.list_file and out.resolve() == Path(options.list_file).resolve():
+    if options.list_file and out.exists() and Path(options.list_file).exists() and out.samefile(options.list_file):
         raise PadError(f"{out} is the organisers' list, which would be lost. Give --out another name.")
+    workspace.outputs.require_replaceable(out, "submission of this format", lambda file: is_submission(file, form))
     return form
 
 
@@ -145,6 +150,11 @@ def _entries(samples: pd.DataFrame, form: Format) -> tuple[pd.DataFrame, Codes]:
 def _listed(entries: pd.DataFrame, form: Format, list_file: str | Path | None) -> tuple[Codes, pd.DataFrame]:
     """The entries to write, in order, and the columns that the list supplies for them."""
     if list_file is None:
+        if not form.ids_may_repeat and len(repeated := entries["id"][entries["id"].duplicated()]):
+            raise PadError(
+                f"{len(repeated):,} ids occur in more than one of {first_few(entries['split'].unique())}: "
+                f"{first_few(repeated)}. Submit one split a file, or set ids_may_repeat in a format of your own."
+            )
         return np.arange(len(entries)), pd.DataFrame()
     origin = f"--split {','.join(entries['split'].unique())}"
     require_unique(entries["id"], origin)

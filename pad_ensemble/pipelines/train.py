@@ -7,11 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from pad_ensemble.checksums import is_whole
 from pad_ensemble.datasets.manifest import attack_flags
+from pad_ensemble.datasets.measuring import measure_ranges
 from pad_ensemble.fingerprints import fingerprint
 from pad_ensemble.metrics import auc, probability
 from pad_ensemble.pipelines.jobs import Job, TrainOptions, checkpoint_file, finished_member, plan_job
 from pad_ensemble.pipelines.splits import labelled
+from pad_ensemble.pipelines.starts import require_unseen_val
 from pad_ensemble.pipelines.trained import read_weights, require_planes, require_scorable
 from pad_ensemble.progress import log
 from pad_ensemble.training.batches import Batches, map_planes
@@ -25,6 +28,7 @@ from pad_ensemble.training.ranks import Ranks
 from pad_ensemble.training.scoring import score_rows
 from pad_ensemble.training.snapshot import to_safetensors
 from pad_ensemble.training.validation import Validator
+from pad_ensemble.views.settings import SCORING_VERSION
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.files import write_bytes
 from pad_ensemble.workspace.records import MemberRecord, Training
@@ -61,9 +65,13 @@ def build_trainer(workspace: Workspace, job: Job, ranks: Ranks) -> Trainer:
     labels = Labels(workspace.splits.samples(train), recipe.network.heads, job.teacher)
     levels = measure_levels(store, [*views.planes, *map_planes(labels.available, labels)], "train")
     require_scorable(workspace, job.name, views, levels, workspace.splits["val"])
+    if job.start:
+        require_unseen_val(workspace, job.start)
     with torch.random.fork_rng([]):
         seed_torch(job.options.seed, torch.device("cpu"))
-        member = build_member(recipe, labels.heads, levels, read_weights(job.start) if job.start else None)
+        member = build_member(
+            recipe, labels.heads, levels, read_weights(job.start.weights, job.start.origin) if job.start else None
+        )
         learner = Learner(member, recipe, labels.available)
     batches = Batches(store, labels, learner.targets, views, recipe.augment, levels, job.options.seed)
     return Trainer(job.name, learner, batches, recipe.schedule, ranks)
@@ -83,8 +91,10 @@ def _train(workspace: Workspace, job: Job, ranks: Ranks) -> MemberRecord:
         log.info(f"{job.name}: train has no {', '.join(left_out)}, so the loss leaves that out.")
     if "live_map" in batches.targets and "depth_map" in batches.labels.available - {batches.labels.live_map_plane}:
         log.warning(f"{job.name}: most live samples of train have no depth map, so all get the binary map.")
-    if ranks.on_first(checkpoint.exists):
-        trainer.state.restore(ranks.on_first(checkpoint.read_bytes))
+    # Whatever else can fail is done before the training, not after it.
+    flops, quality = flops_per_view(trainer.state.learner.member, batches.views), measure_ranges(batches.store)
+    if snapshot := ranks.on_first(lambda: _sound_checkpoint(checkpoint)):
+        trainer.state.restore(snapshot)
         log.info(f"{job.name}: going on from step {trainer.state.progress.step:,}")
 
     validator = Validator(store, samples, batches.views, plan.schedule, dataset.metric, ranks)
@@ -97,6 +107,7 @@ def _train(workspace: Workspace, job: Job, ranks: Ranks) -> MemberRecord:
     )
 
     def save() -> MemberRecord:
+        weights = to_safetensors(state.best_weights)
         training = Training(
             recipe=job.recipe.model_dump(mode="json"),
             schedule=job.schedule,
@@ -105,7 +116,10 @@ def _train(workspace: Workspace, job: Job, ranks: Ranks) -> MemberRecord:
             heads=batches.labels.heads,
             levels={plane: batches.levels[plane] for plane in batches.views.planes},
             parameters=sum(parameter.numel() for parameter in member.parameters()),
-            flops_per_view=flops_per_view(member, batches.views),
+            flops_per_view=flops,
+            quality=quality,
+            checksum=fingerprint(weights),
+            scoring=SCORING_VERSION,
             device=str(ranks.device),
             precision=trainer.precision,
             seconds=state.progress.seconds + time.monotonic() - trained_at,
@@ -114,15 +128,25 @@ def _train(workspace: Workspace, job: Job, ranks: Ranks) -> MemberRecord:
             val_auc=auc(scores, attack_flags(samples)),
             **job.origins,
         )
-        weights = to_safetensors(state.best_weights)
         made = (
             training.model_dump(include={"margin", "levels"}),
             job.recipe.model_dump(include={"network", "views", "score"}),
         )
         record = MemberRecord(name=job.name, fingerprint=fingerprint(weights, made), training=training)
-        write_bytes(workspace.members.weights_file(record), weights)
+        files = workspace.members.files(record)
+        write_bytes(files.weights_file, weights)
+        files.save_seen(np.concatenate([batches.store.digests().ravel(), *([job.start.seen] if job.start else [])]))
         workspace.members.save_scores(record, val, samples["id"].tolist(), scores)
         workspace.members.save(record, dataset)
         return record
 
     return ranks.on_first(save)
+
+
+def _sound_checkpoint(file: Path) -> bytes | None:
+    if not file.exists():
+        return None
+    if is_whole(content := file.read_bytes()):
+        return content
+    log.warning(f"{file} is damaged, so training starts afresh.")
+    return None

@@ -1,11 +1,11 @@
 """Loading a trained member from a workspace, and checking that a split can give it what it needs."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pad_ensemble.errors import PadError, first_few
-from pad_ensemble.recipes.member import MemberRecipe
+from pad_ensemble.imaging.quality import Limits, limits_of
+from pad_ensemble.recipes.member import MemberRecipe, Network
 from pad_ensemble.views.settings import Levels, Views
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import MemberRecord, Split, Training
@@ -30,25 +30,41 @@ def views_of(record: MemberRecord) -> Views:
     return recipe_of(record).views.model_copy(update={"margin": training_of(record).margin})
 
 
+def quality_limits(record: MemberRecord) -> Limits:
+    return limits_of(training_of(record).quality, sees_colour="rgb" in views_of(record).planes)
+
+
+def require_trust(workspace: Workspace, network: Network, what: str) -> None:
+    if network.is_users_code and not (workspace.trust_code or network.name in workspace.trusted_networks):
+        raise PadError(f"{what} runs the code {network.name}. If you trust that, add --trust-code.")
+
+
 def load_member(workspace: Workspace, record: MemberRecord) -> "Member":
     from pad_ensemble.training.members import build_member
 
     recipe, training = recipe_of(record), training_of(record)
-    network = recipe.network
-    if network.is_users_code and not (workspace.trust_code or network.name in workspace.trusted_networks):
-        raise PadError(f"Member {record.name} runs the code {network.name}. If you trust that, add --trust-code.")
-    weights = read_weights(workspace.members.weights_file(record))
+    require_trust(workspace, recipe.network, f"Member {record.name}")
+    weights = read_weights(workspace.members.files(record).weights(), f"The weights of {record.name}")
     return build_member(recipe, training.heads, training.levels, weights).eval()
 
 
-def read_weights(file: Path) -> "Weights":
+def read_weights(content: bytes, origin: object) -> "Weights":
     from safetensors import SafetensorError
-    from safetensors.torch import load_file
+    from safetensors.torch import load
 
     try:
-        return load_file(file)
-    except (SafetensorError, OSError) as error:
-        raise PadError(f"{file} is not a readable safetensors file: {error}") from None
+        return load(content)
+    except SafetensorError as error:
+        raise PadError(f"{origin} cannot be read as safetensors: {error}") from None
+
+
+def require_known_framing(member: str, train: Split, split: Split) -> None:
+    if train.framing == "boxes" and split.framing == "unstated" and split.planes:
+        raise PadError(
+            f"{member} trains on boxes, and {split.name} has none. Prepare it with --cropped if its images are face "
+            "crops, or with --boxes FILE or --detect if they are whole frames, which would get wrong scores as they "
+            "are."
+        )
 
 
 def require_planes(workspace: Workspace, member: str, views: Views, split: Split) -> None:
@@ -70,6 +86,7 @@ def require_scorable(
     from pad_ensemble.training.levels import bit_depth
 
     require_planes(workspace, member, views, split)
+    require_known_framing(member, workspace.splits["train"], split)
     if split.usable_margin < views.margin:
         raise PadError(
             f"{member} trains with a margin of {views.margin:g} around the face, and {split.name} has "

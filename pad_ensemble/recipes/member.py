@@ -108,5 +108,20 @@ def load_member_recipe(source: str | Path, schedule: ScheduleName = "full") -> M
     if names_a_network:
         network = {"name": source, "pretrained": str(source).startswith(TIMM_PREFIX)}
         values |= {"description": f"{source} on resized faces", "network": network}
+        if network["pretrained"]:
+            values["views"]["size"] = _size_for_timm(str(source).removeprefix(TIMM_PREFIX), values["views"]["size"])
     recipes = {"full": MemberRecipe.checked(values, file), "short": MemberRecipe.checked(merged(values, short), file)}
     return recipes[schedule]
+
+
+def _size_for_timm(model: str, preferred: int) -> int:
+    """The model's own size where it takes no other, or none that small."""
+    import timm
+
+    try:
+        config = timm.get_pretrained_cfg(model)
+    except RuntimeError:  # An unknown name is reported, with the nearest known one, when the network is built.
+        config = None
+    if config is None or not (config.fixed_input_size or preferred < (config.min_input_size or (0,))[-1]):
+        return preferred
+    return config.input_size[-1]

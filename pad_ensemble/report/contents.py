@@ -10,7 +10,9 @@ from pad_ensemble.datasets.leaks import Check
 from pad_ensemble.datasets.manifest import attack_flags, column
 from pad_ensemble.datasets.store import PixelStore
 from pad_ensemble.fusion import FittedFusion, Scale
+from pad_ensemble.imaging.quality import Declined
 from pad_ensemble.metrics import Figures, Flags, Floats, Metric
+from pad_ensemble.metrics.decisions import wrong_decisions
 from pad_ensemble.views.settings import Views
 from pad_ensemble.workspace.records import Split, Training, ValFigures
 
@@ -53,13 +55,17 @@ class Entrant:
     threshold: float
     figures: Figures
     intervals: dict[str, tuple[float, float]]
+    uncertain: int
+    declined: Declined | None
     per_video: Figures | None
     # By split, in its order. An unreadable image has NaN.
     scores: dict[str, Floats]
+    hard_cases: dict[str, Flags]
 
     def is_wrong(self, part: Part) -> Flags:
         scores = self.scores[part.name]
-        return (part.is_attack & (scores < self.threshold)) | (part.is_live & (scores >= self.threshold))
+        wrong = wrong_decisions(scores, part.is_attack, self.threshold, self.hard_cases.get(part.name))
+        return wrong & (part.is_attack | part.is_live) & ~np.isnan(scores)
 
     def readable(self, part: Part) -> tuple[Floats, Flags]:
         """The scores and `is_attack`, as metrics take them."""
@@ -73,8 +79,9 @@ class Fusion:
 
     fitted: FittedFusion
     on_val: ValFigures
-    # The metric once it is refitted without each member.
+    # The metric on val once it is refitted without each member, and with them all.
     without: dict[str, float]
+    with_all: float | None
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,7 @@ class Measured:
     trained: dict[str, Trained]
     resampled: str
     notes: list[str]
+    leaks: list[str]
 
     @property
     def members(self) -> list[Entrant]:

@@ -1,6 +1,7 @@
 """Filling the templates. They hold all the wording, and escape all that they are given."""
 
 from importlib.metadata import version
+from pathlib import Path
 
 import jinja2
 
@@ -22,6 +23,11 @@ def render_page(contents: Contents) -> str:
     templates.globals |= {"mistakes": mistakes, "pictures": pictures, "plots": plots}
     with plots.house_style():
         return templates.get_template("page.html").render(vars(contents), version=version("pad-ensemble"))
+
+
+def is_report(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return b"pad-ensemble report</title>" in stream.read(4096)
 
 
 def _area(auc: float) -> str:

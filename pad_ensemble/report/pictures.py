@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pad_ensemble.datasets.faces import Face, Pixels
 from pad_ensemble.datasets.manifest import has
 from pad_ensemble.errors import PadError
+from pad_ensemble.imaging.faces import Face, Pixels
 from pad_ensemble.metrics import Codes
 from pad_ensemble.report.contents import Part, Trained
 from pad_ensemble.views.crops import scoring_views

@@ -3,6 +3,7 @@
 A row is a list of text cells and one float, in the order of the format's columns.
 """
 
+import csv
 import zipfile
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from pad_ensemble.submissions._cells import cells
 from pad_ensemble.submissions._format import Format, Row
 from pad_ensemble.submissions._listing import read_listing
 
-__all__ = ["Format", "Row", "cells", "read_listing", "write_checked"]
+__all__ = ["Format", "Row", "cells", "is_submission", "read_listing", "write_checked"]
 
 
 def write_checked(file: Path, rows: list[Row], form: Format) -> None:
@@ -21,6 +22,17 @@ def write_checked(file: Path, rows: list[Row], form: Format) -> None:
     _store(file, writer.to_text(rows, form).encode(), form.zip_entry)
     if writer.to_rows(_load(file, form.zip_entry).decode(), form) != rows:
         raise PadError("The submission did not read back as it was written, so it was not kept. Check its format.")
+
+
+def is_submission(file: Path, form: Format) -> bool:
+    """Whether the file is, to the letter, what this format makes of the rows in it."""
+    writer = load_plugin(__name__, "writer", form.writer)
+    try:
+        text = _load(file, form.zip_entry).decode()
+        rows = writer.to_rows(text, form)
+        return bool(rows) and {len(row) for row in rows} == {len(form.columns)} and writer.to_text(rows, form) == text
+    except (ValueError, LookupError, AttributeError, zipfile.BadZipFile, csv.Error, PadError):
+        return False
 
 
 def _store(file: Path, content: bytes, zip_entry: str | None) -> None:

@@ -23,6 +23,8 @@ class Format(Settings):
     # The name of the file within a zip, where the leaderboard wants one.
     zip_entry: str | None = Field(default=None, pattern=r"^[^/\\]+$")
     per: Literal["sample", "video"] = "sample"
+    # Whether joined splits may each have a row of the same id.
+    ids_may_repeat: bool = False
     higher: Literal["attack", "live"]
     metric: str | None = None
     positive: Positive = "attack"

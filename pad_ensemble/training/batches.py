@@ -9,14 +9,15 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from pad_ensemble.datasets.faces import Pixels
 from pad_ensemble.datasets.store import PixelStore
+from pad_ensemble.imaging.faces import Pixels
 from pad_ensemble.metrics import Codes, Flags
 from pad_ensemble.models.member import per_channel, to_images
 from pad_ensemble.training.labels import MAP_PLANES, Labels
 from pad_ensemble.views.augment import augmented
 from pad_ensemble.views.batch import Batch, Target
 from pad_ensemble.views.crops import training_view
+from pad_ensemble.views.degrade import degraded
 from pad_ensemble.views.settings import Augment, Levels, Views
 
 
@@ -84,6 +85,10 @@ class Batches:
             slot[:] = view
             if self.augment.flip and coin < 0.5:
                 cv2.flip(slot, 1, slot)
+        if (self.augment.degrade_chance or self.augment.junk_chance) and "rgb" in self.planes:
+            first = 3 * self.planes.index("rgb")
+            for rgb, is_attack in zip(pixels[..., first : first + 3], self.labels.is_attack[rows], strict=True):
+                rgb[:] = degraded(rgb.astype(np.uint8), is_attack, self.augment, rng)
         return RawBatch(rows, pixels, rng)
 
     def finish(self, raw: RawBatch, device: torch.device) -> Batch:

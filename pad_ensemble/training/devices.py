@@ -3,9 +3,11 @@
 import ctypes
 import os
 import platform
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -14,6 +16,8 @@ from pad_ensemble.progress import log
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+# The settings that scoring changes are the whole process's, so threads would put back each other's.
+_ONE_SCORER_AT_A_TIME = threading.RLock()
 
 
 def resolve_device(name: str | None) -> torch.device:
@@ -23,7 +27,8 @@ def resolve_device(name: str | None) -> torch.device:
         if device.type == "cuda" and "LOCAL_RANK" in os.environ:
             # torchrun's processes take a GPU each, counting from the one named.
             device = torch.device("cuda", (device.index or 0) + int(os.environ["LOCAL_RANK"]))
-        torch.empty(1, device=device)
+        # Allocating launches no kernel, and so succeeds even on a GPU that this build of torch has none for.
+        torch.ones(1, device=device).add(1).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = cause_of(error).partition(". ")[0]
         raise PadError(f"Device '{name}' cannot be used: {cause}. Try --device cpu, cuda or cuda:N.") from None
@@ -66,17 +71,52 @@ def seed_torch(seed: int, device: torch.device) -> None:
 
 
 @contextmanager
-def tuned(device: torch.device, exact: bool, if_out_of_memory: str) -> Iterator[None]:
-    """The caller's random state and cuDNN flags are put back afterwards. `exact` turns TF32 off."""
-    gpus = [device] if device.type == "cuda" else []
+def tuned(device: torch.device) -> Iterator[None]:
+    """For training: cuDNN picks its fastest kernels. The caller's random state and settings are put back afterwards."""
+    with (
+        torch.random.fork_rng([device] if device.type == "cuda" else []),
+        _set(torch.backends.cudnn, "benchmark", True),
+    ):
+        yield
+
+
+@contextmanager
+def exact(device: torch.device) -> Iterator[None]:
+    """For scoring: true fp32, whatever the program around us or its container has set."""
+    backends: Any = torch.backends
+    # Only the settings of single operators are touched. torch raises on reading the older flags once they are mixed.
+    operators = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv)
+    with _ONE_SCORER_AT_A_TIME, autocast("fp32", device), ExitStack() as held:
+        held.enter_context(_set(backends.cudnn, "benchmark", False))
+        for operator in operators:
+            held.enter_context(_set(operator, "fp32_precision", "ieee"))
+        yield
+
+
+@contextmanager
+def readable_by_the_exporter() -> Iterator[None]:
+    """torch.export reads cuDNN's older TF32 flag, which raises unless the newer settings are at their defaults."""
+    cudnn: Any = torch.backends.cudnn
+    with _ONE_SCORER_AT_A_TIME, _set(cudnn.conv, "fp32_precision", "tf32"), _set(cudnn.rnn, "fp32_precision", "tf32"):
+        yield
+
+
+@contextmanager
+def out_of_memory_named(device: torch.device, advice: str) -> Iterator[None]:
     try:
-        with (
-            torch.random.fork_rng(gpus),
-            torch.backends.cudnn.flags(enabled=True, benchmark=not exact, allow_tf32=not exact),
-        ):
-            yield
+        yield
     except torch.OutOfMemoryError:
-        raise PadError(f"{device} ran out of memory. {if_out_of_memory}") from None
+        raise PadError(f"{device} ran out of memory. {advice}") from None
+
+
+@contextmanager
+def _set(holder: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(holder, name)
+    setattr(holder, name, value)
+    try:
+        yield
+    finally:
+        setattr(holder, name, before)
 
 
 @cache

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from pad_ensemble.errors import PadError, unknown
 from pad_ensemble.models.losses import LOSSES, Loss
@@ -67,7 +68,8 @@ def _example_outputs(member: Member, recipe: MemberRecipe) -> Mapping[str, Tenso
     """The outputs of training mode, got without changing any BatchNorm statistics."""
     member.train()
     for module in member.modules():
-        if not any(module.children()):
+        # timm's BatchNorm holds its activation, and so has children.
+        if isinstance(module, _BatchNorm) or not any(module.children()):
             module.eval()
     size, channels = recipe.views.size, 3 * len(recipe.views.planes)
     try:

@@ -9,14 +9,22 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from torch._dynamo.exc import TorchDynamoException as CompilerError
 from torch.nn.parallel import DistributedDataParallel
 
-from pad_ensemble.errors import PadError
+from pad_ensemble.errors import PadError, cause_of
 from pad_ensemble.progress import duration, log, progress_bar
 from pad_ensemble.recipes.member import Schedule
 from pad_ensemble.threads import prefetched
+from pad_ensemble.training.batch_norm import refit_batch_norms
 from pad_ensemble.training.batches import Batches, RawBatch
-from pad_ensemble.training.devices import can_compile, seed_torch, training_precision, tuned
+from pad_ensemble.training.devices import (
+    can_compile,
+    out_of_memory_named,
+    seed_torch,
+    training_precision,
+    tuned,
+)
 from pad_ensemble.training.learner import Learner
 from pad_ensemble.training.members import on_device
 from pad_ensemble.training.ranks import Ranks
@@ -29,6 +37,8 @@ STEPS_PER_LOSS_CHECK = 25
 STEPS_WORTH_COMPILING = 3000
 # The first steps are slow, so the pace is taken from the next ones.
 WARM_STEPS, TIMED_STEPS = 2, 4
+# BatchNorm's statistics are fitted on about this many views, or fewer where passes are small because views are costly.
+STATISTICS_VIEWS, MOST_STATISTICS_PASSES = 512, 16
 # Scoring a view in fp32 takes about this share of the time that training on it does.
 SCORING_COST = {"fp32": 0.3, "bf16": 0.5, "fp16": 0.5}
 
@@ -90,9 +100,17 @@ class Trainer:
         first_step, raw_batches = progress.step, self.raw_batches()
         saved_at = warm_at = time.monotonic()
         started = saved_at - progress.seconds
-        with tuned(device, False, advice), progress_bar(self.name, plan.steps, "step", first_step) as bar:
+        with (
+            tuned(device),
+            out_of_memory_named(device, advice),
+            progress_bar(self.name, plan.steps, "step", first_step) as bar,
+        ):
             while progress.step < plan.steps:
-                loss_total += self.step(raw_batches)
+                try:
+                    loss_total += self.step(raw_batches)
+                except CompilerError as error:
+                    raw_batches = self._without_compiling(error)
+                    continue
                 bar.update()
                 now, validating = time.monotonic(), progress.step in plan.val_steps
                 progress.seconds = now - started
@@ -142,8 +160,18 @@ class Trainer:
         state.progress.step += 1
         return total
 
+    def _without_compiling(self, error: Exception) -> Iterator[RawBatch]:
+        """A network can fail to compile where a trivial one did not. Gives the batches from the failed step on."""
+        if self.compiled is self.loss_of:
+            raise error
+        log.warning(f"{self.name}: torch.compile failed ({cause_of(error)}), so training runs without it.")
+        self.compiled = self.loss_of
+        self.state.optimiser.zero_grad()
+        return self.raw_batches()
+
     def _validate(self, validator: Validator, loss_total: float) -> None:
         member, progress, plan = self.state.learner.member, self.state.progress, self.plan
+        refit_batch_norms(member, self._images_for_statistics(), self.precision)
         self.ranks.agree_on_buffers(member)
         logits = validator.logits(member)
         self._require_finite(logits.sum())
@@ -157,6 +185,12 @@ class Trainer:
             f"loss {loss:.4f}; val AUC {result.auc:.4f}, EER {result.eer:.2%}, {validator.metric} {result.metric:.4f}; "
             f"{duration(progress.seconds / progress.step * (plan.steps - progress.step))} left"
         )
+
+    def _images_for_statistics(self) -> Iterator[torch.Tensor]:
+        count = min(math.ceil(STATISTICS_VIEWS / self.pass_size), MOST_STATISTICS_PASSES)
+        for number in range(count):
+            seed_torch(number, self.ranks.device)
+            yield self.batches.finish(self.batches.gather(number, self.pass_size), self.ranks.device).images
 
     def _estimate(self, step_seconds: float, validator: Validator) -> None:
         plan, done = self.plan, self.state.progress.step

@@ -5,15 +5,15 @@ from contextlib import nullcontext, suppress
 
 import torch
 
-from pad_ensemble.datasets.faces import Pixels
 from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.imaging.faces import Pixels
 from pad_ensemble.metrics import Floats
 from pad_ensemble.models.layers import folded_for_scoring
 from pad_ensemble.models.member import Member
 from pad_ensemble.models.networks import build_network
 from pad_ensemble.models.task import Task
 from pad_ensemble.recipes.member import MemberRecipe
-from pad_ensemble.training.devices import tuned
+from pad_ensemble.training.devices import exact, out_of_memory_named
 from pad_ensemble.training.scoring import CPU_PASS_PIXELS, GPU_PASS_PIXELS, Scorer
 from pad_ensemble.views.settings import Levels, Views
 
@@ -43,7 +43,7 @@ def build_member(
 
 
 def on_device(member: Member, device: torch.device) -> Member:
-    with tuned(device, True, "Its weights do not fit. Use fewer members at a time, or another --device."):
+    with out_of_memory_named(device, "Its weights do not fit. Use fewer members at a time, or another --device."):
         return member.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
@@ -57,7 +57,11 @@ def scorer_of(member: Member, views: Views, device: torch.device) -> Scorer:
         return torch.cat([logits(half) for half in pixels.chunk(2)])
 
     def run(pixels: Pixels) -> Floats:
-        with tuned(device, True, "Even one view does not fit. Lower views.size."), torch.inference_mode():
+        with (
+            exact(device),
+            out_of_memory_named(device, "Even one view does not fit. Lower views.size."),
+            torch.inference_mode(),
+        ):
             return logits(torch.from_numpy(pixels)).cpu().double().numpy()
 
     return Scorer(views, run, _pass_pixels(folded, device))
@@ -76,6 +80,8 @@ def flops_per_view(member: Member, views: Views) -> int:
     from torch.utils.flop_counter import FlopCounterMode
 
     view = torch.zeros(1, views.size, views.size, 3 * len(views.planes), device=member.per_white.device)
+    # The counter follows gradients, and fails where a network makes a view of a weight that asks for one.
+    frozen = folded_for_scoring(member)
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        member.eval()(view)
+        frozen(view)
     return counter.get_total_flops()

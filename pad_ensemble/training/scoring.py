@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from pad_ensemble.datasets.faces import Face, Pixels
+from pad_ensemble.imaging.faces import Face, Pixels
 from pad_ensemble.metrics import Codes, Floats
 from pad_ensemble.progress import progress_bar
 from pad_ensemble.threads import prefetched

@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 from pydantic import BaseModel
 
+from pad_ensemble.checksums import BLANK_CHECKSUM, sealed
 from pad_ensemble.training.learner import Learner
 
 
@@ -49,7 +50,8 @@ class RunState:
             "notes": {"json": torch.frombuffer(bytearray(notes.encode()), dtype=torch.uint8)},
             **{f"moments{place}": state for place, state in self.optimiser.state_dict()["state"].items()},
         }
-        return to_safetensors({f"{part}/{name}": value for part in parts for name, value in parts[part].items()})
+        tensors = {f"{part}/{name}": value for part in parts for name, value in parts[part].items()}
+        return sealed(to_safetensors(tensors, BLANK_CHECKSUM))
 
     def restore(self, content: bytes) -> None:
         parts: dict[str, dict[str, Any]] = {}
@@ -69,10 +71,10 @@ class RunState:
                 self.optimiser.state[parameter][name] = laid_out
 
 
-def to_safetensors(tensors: Mapping[str, torch.Tensor]) -> bytes:
+def to_safetensors(tensors: Mapping[str, torch.Tensor], metadata: dict[str, str] | None = None) -> bytes:
     # Copies, since safetensors refuses tensors that share memory, as those of a layer with two names do.
     copies = {
         name: each.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, each in tensors.items()
     }
-    return safetensors.torch.save(copies)
+    return safetensors.torch.save(copies, metadata)

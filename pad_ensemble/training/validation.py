@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
+from pad_ensemble.datasets.groups import group_codes
 from pad_ensemble.datasets.manifest import attack_flags
-from pad_ensemble.datasets.splitting import grouping
 from pad_ensemble.datasets.store import PixelStore
 from pad_ensemble.metrics import Floats, Metric, auc, eer
 from pad_ensemble.models.member import Member
@@ -32,7 +32,7 @@ class Validator:
             [rows[np.linspace(0, len(rows) - 1, min(half, len(rows)), dtype=int)] for rows in classes]
         )
         self.is_attack = is_attack[self.rows]
-        self.people = samples[grouping(samples)].iloc[self.rows].nunique()
+        self.people = len(np.unique(group_codes(samples)[self.rows]))
         self.final_views = views.count * len(store)
         self.views = views.model_copy(update={"grid": min(views.grid, schedule.val_grid), "flip": False})
 

@@ -31,4 +31,6 @@ class Batch(NamedTuple):
 
     def tensor(self, values: ArrayLike, dtype: torch.dtype = torch.float32) -> Tensor:
         """Random draws are made on the host and sent over, so that the step never waits for the device."""
-        return torch.as_tensor(values, dtype=dtype).to(self.images.device, non_blocking=True)
+        device = self.images.device
+        # CUDA copies the values out before it returns. MPS reads them later, when this temporary may be gone.
+        return torch.as_tensor(values, dtype=dtype).to(device, non_blocking=device.type == "cuda")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import cv2
 import numpy as np
 
-from pad_ensemble.datasets.faces import TIGHT, Box, Face, Pixels
+from pad_ensemble.imaging.faces import TIGHT, Box, Face, Pixels
 from pad_ensemble.views.settings import Views
 
 # On a tight crop there is no context to keep, so this much of each edge stays visible.

@@ -6,6 +6,10 @@ from pydantic import Field
 
 from pad_ensemble.settings import Settings
 
+# Raise this with any change to the score that given weights give a face (its views, the score heads), or to
+# its quality measures. Scores and fusions from before are then out of date. tests/test_scoring_version.py holds it.
+SCORING_VERSION = 1
+
 Plane = Literal["rgb", "depth", "ir"]
 Mix = Literal["vh-mixup", "mixed-concat", "random-square", "random-interval"]
 
@@ -52,6 +56,9 @@ class Augment(Settings):
     gamma: float = Field(default=0, ge=0)
     noise: float = Field(default=0, ge=0)
     blur_chance: float = Field(default=0, ge=0, le=1)
+    # The share of views that are dimmed, over-exposed or compressed, and of attacks that give way to noise.
+    degrade_chance: float = Field(default=0, ge=0, le=1)
+    junk_chance: float = Field(default=0, ge=0, le=1)
     cutout_chance: float = Field(default=0, ge=0, le=1)
     mix: tuple[Mix, ...] = ()
     mix_chance: float = Field(default=0.5, ge=0, le=1)

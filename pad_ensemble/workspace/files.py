@@ -1,23 +1,24 @@
 """Writing files so that a crash leaves the old one or the new one, and keeping two commands out of each other's way."""
 
 import os
-import shutil
 import socket
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from pad_ensemble.errors import PadError
+from pad_ensemble.errors import DamagedFile, PadError
 from pad_ensemble.settings import Settings
 
 Record = TypeVar("Record", bound=Settings)
 MAX_FILE_NAME = 180
+# What the name of a file starts with while it is being written.
+DRAFT = r"\.[0-9a-f]{8}\."
 
 
 @contextmanager
@@ -25,9 +26,9 @@ def replacing(file: Path) -> Iterator[Path]:
     """A temporary path that takes the place of `file` once the block has ended well."""
     if file.is_dir():
         raise PadError(f"{file} is a folder. Give the name of a file.")
-    file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".{uuid.uuid4().hex[:8]}.{file.name}")
     try:
+        file.parent.mkdir(parents=True, exist_ok=True)
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
@@ -37,7 +38,8 @@ def replacing(file: Path) -> Iterator[Path]:
             f"{file} could not be written: {error.strerror or error}. What was there is unchanged."
         ) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # It has taken the file's place, or could not be made.
+            draft.unlink()
 
 
 def write_bytes(file: Path, content: bytes) -> None:
@@ -49,20 +51,18 @@ def write_record(file: Path, record: Settings) -> None:
     write_bytes(file, record.model_dump_json(indent=2).encode() + b"\n")
 
 
-def read_record(file: Path, kind: type[Record]) -> Record:
+def read_record(file: Path, kind: type[Record], fix: str) -> Record:
     try:
         return kind.model_validate_json(file.read_bytes())
     except ValidationError as error:
         problem = error.errors()[0]
-        raise PadError(f"{file} is damaged ({'.'.join(map(str, problem['loc']))} {problem['msg']}).") from None
+        cause = f"{'.'.join(map(str, problem['loc']))} {problem['msg']}".strip()
+        raise DamagedFile(f"{file} is damaged ({cause}). {fix}") from None
 
 
-def remove(paths: Iterable[Path]) -> None:
-    for path in list(paths):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path, ignore_errors=True)
-        else:
-            path.unlink(missing_ok=True)
+def remove(files: Iterable[Path]) -> None:
+    for file in list(files):
+        file.unlink(missing_ok=True)
 
 
 def file_name(kind: str, name: str) -> str:
@@ -77,12 +77,12 @@ def file_name(kind: str, name: str) -> str:
 
 
 @contextmanager
-def locked(file: Path, what: str) -> Iterator[None]:
+def locked(file: Path, what: str, wait: bool = False) -> Iterator[None]:
     """The system drops the lock when its holder dies, so none is ever left behind."""
     from filelock import FileLock, Timeout
 
     file.parent.mkdir(parents=True, exist_ok=True)
-    holder, lock = file.with_suffix(".holder"), FileLock(file, blocking=False)
+    holder, lock = file.with_suffix(".holder"), FileLock(file, blocking=wait)
     try:
         lock.acquire()
     except Timeout:

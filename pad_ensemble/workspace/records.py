@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from pad_ensemble.fingerprints import fingerprint
+from pad_ensemble.imaging.quality import Ranges
 from pad_ensemble.metrics import Metric
 from pad_ensemble.settings import Settings
-from pad_ensemble.views.settings import Levels
+from pad_ensemble.views.settings import SCORING_VERSION, Levels
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FITTING_SPLITS = ("train", "val")
 # Digests become file names, so nothing else may pass for one.
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -26,19 +27,26 @@ class Split(Settings):
     planes: tuple[str, ...] = ()
     # Whether it came with the whole data set, was added alone, or is a val that was cut from train.
     origin: Literal["source", "alone", "made"] = "alone"
+    # Whether train has since been replaced by another data set's. It is then not used until it is prepared again.
+    left_over: bool = False
+    # Whether its faces are known by their boxes or as crops, and how many of the former have no box after all.
+    framing: Literal["boxes", "cropped", "unstated"] = "unstated"
+    faceless: int = 0
     # The context kept around its boxes, and whether most of its images reach beyond their box at all.
     margin: float = 0
     has_context: bool = False
     stored: bool = False
     unreadable: int = 0
     skipped: int = 0
-    # Fingerprints of the ids in list order, and, whatever the order, of the ids, the pixels and the labels.
+    # Of samples.csv.
+    checksum: Digest
+    # Fingerprints of the ids in list order; and, whatever the order, of the ids, and of the ids with their pixels.
     order: Digest
     ids: Digest
     pixels: Digest
-    labels: Digest
-    # Of the labels that members train on, which subjects and videos are not.
+    # Of what members train on, and of that with the subjects and videos. Ids play no part where there are images.
     targets: Digest
+    labels: Digest
     # Of the list and its files' sizes and dates: while it holds, nothing needs decoding again.
     stamp: str = ""
 
@@ -58,13 +66,13 @@ class Dataset(Settings):
 
     @property
     def test_splits(self) -> list[str]:
-        return [name for name in self.splits if name not in FITTING_SPLITS]
+        return [name for name, split in self.splits.items() if name not in FITTING_SPLITS and not split.left_over]
 
     @property
     def training_data(self) -> str:
         """The fingerprint of all that a trained member depends on."""
         fitting = [self.splits[name] for name in FITTING_SPLITS if name in self.splits]
-        return fingerprint([(split.pixels, split.targets) for split in fitting])
+        return fingerprint([split.targets for split in fitting])
 
 
 class Training(Settings):
@@ -81,6 +89,11 @@ class Training(Settings):
     margin: float
     heads: dict[str, int]
     levels: dict[str, Levels]
+    # How the faces of train were captured, from which the limits of the quality check follow.
+    quality: Ranges = Field(default_factory=dict)
+    # Of the weights' file, and the version of scoring that it was trained under.
+    checksum: Digest
+    scoring: int
     parameters: int
     flops_per_view: int
     device: str
@@ -99,6 +112,15 @@ class MemberRecord(Settings):
     training: Training | None = None
     # For each split that scores were imported for, their fingerprint.
     imported: dict[str, Digest] = Field(default_factory=dict)
+    # What a high score meant in the files that they came from.
+    higher: Literal["attack", "live"] | None = None
+
+    @property
+    def scoring_fingerprint(self) -> str:
+        """Of all that makes its scores what they are. The same weights give others under another version of scoring."""
+        if self.training is None or self.training.scoring == SCORING_VERSION:
+            return self.fingerprint
+        return fingerprint(self.fingerprint, SCORING_VERSION)
 
 
 class ValFigures(Settings):

@@ -1,13 +1,22 @@
 """The data set of a workspace: `dataset.json`, and one folder per split that it points at."""
 
+import io
+import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pad_ensemble.errors import PadError, unknown
-from pad_ensemble.workspace.files import locked, read_record, remove, replacing, write_record
+import numpy as np
+
+from pad_ensemble.checksums import arrays_to_bytes, read_arrays
+from pad_ensemble.errors import DamagedFile, PadError, unknown
+from pad_ensemble.fingerprints import fingerprint
+from pad_ensemble.imaging.quality import Measures
+from pad_ensemble.metrics import Codes, Floats
+from pad_ensemble.views.settings import SCORING_VERSION
+from pad_ensemble.workspace.files import DRAFT, locked, read_record, remove, write_bytes, write_record
 from pad_ensemble.workspace.records import Dataset, Split
 
 if TYPE_CHECKING:
@@ -15,15 +24,23 @@ if TYPE_CHECKING:
 
     from pad_ensemble.datasets.store import PixelStore
 
+SAMPLES_FILE = "samples.csv"
+OWN_FILE = re.compile(rf"({DRAFT})?(samples\.csv|pixels\.bin|(index|measures-\d+)\.safetensors)")
+
 
 class Splits:
     def __init__(self, root: Path) -> None:
         self.root, self.file, self.folder = root, root / "dataset.json", root / "splits"
+        # An empty file for each folder that may have to go. `splits` can be a link to a disk that others use too, so
+        # no other folder is ever removed from it.
+        self.marks = root / "locks" / "splits"
         # A split's folder never changes once it is written, so what was read from it stays true.
         self._samples: dict[str, pd.DataFrame] = {}
 
     def dataset(self) -> Dataset:
-        return read_record(self.file, Dataset) if self.file.exists() else Dataset()
+        if not self.file.exists():
+            return Dataset()
+        return read_record(self.file, Dataset, "Delete it, then run prepare or import-scores again, as before.")
 
     def __getitem__(self, name: str) -> Split:
         splits = self.dataset().splits
@@ -31,14 +48,16 @@ class Splits:
             raise PadError(f"The workspace {self.root} holds no data. Start with prepare or import-scores.")
         if name not in splits:
             raise PadError(f"{unknown('split', name, splits)} Add one with: prepare LIST --split {name}")
+        if splits[name].left_over:
+            raise PadError(
+                f"The {name} split is left over from the data set that was prepared before this one. Add the one that "
+                f"you mean, or this one again, with: prepare LIST --split {name}"
+            )
         return splits[name]
 
     def samples(self, split: Split) -> "pd.DataFrame":
-        import pandas as pd
-
         if split.folder not in self._samples:
-            file = self.folder / split.folder / "samples.csv"
-            self._samples[split.folder] = pd.read_csv(file, dtype=str, na_filter=False)
+            self._samples[split.folder] = parse_samples(self._checked_samples(split))
         return self._samples[split.folder]
 
     def store(self, split: Split) -> "PixelStore":
@@ -48,31 +67,108 @@ class Splits:
             raise PadError(
                 f"The {split.name} split has scores but no images. Add them: prepare LIST --split {split.name}"
             )
-        return PixelStore(self.folder / split.folder, self.samples(split), split.margin)
+        return PixelStore(self.folder / split.folder, self.samples(split), split.margin, split.stored)
+
+    def measures(self, split: Split) -> Floats:
+        """The quality of each face, measured once. An unreadable image has NaN."""
+        from pad_ensemble.datasets.measuring import measure_rows
+
+        file = self.folder / split.folder / f"measures-{SCORING_VERSION}.safetensors"
+        with suppress(DamagedFile):
+            return read_arrays(file, "")[0]["measures"]
+        store = self.store(split)
+        measures, rows = np.full((len(store), len(Measures._fields)), np.nan), np.flatnonzero(store.holds("rgb"))
+        measures[rows] = measure_rows(store, rows)
+        with suppress(PadError):  # A read-only workspace measures them each time.
+            write_bytes(file, arrays_to_bytes({"measures": measures}))
+        return measures
+
+    def is_whole(self, split: Split) -> bool:
+        """This reads all that is stored of it."""
+        try:
+            self._checked_samples(split)
+            if split.planes:
+                self.store(split).check()
+        except DamagedFile:
+            return False
+        return True
 
     @contextmanager
     def editing(self) -> Iterator[None]:
-        """Holds the lock. Before and after, it clears away the folders that `dataset.json` does not point at."""
+        """Holds the lock. Before and after, it clears away our folders that `dataset.json` does not point at."""
         with locked(self.root / "locks" / "dataset.lock", f"The data set of {self.root}"):
             self._prune()
             try:
+                for split in self.dataset().splits.values():
+                    self._mark(split.folder)
                 yield
             finally:
                 self._prune()
 
     def new_folder(self) -> Path:
         folder = self.folder / uuid.uuid4().hex[-16:]
+        self._mark(folder.name)
         folder.mkdir(parents=True)
         return folder
 
-    def write_samples(self, folder: Path, samples: "pd.DataFrame") -> None:
-        with replacing(folder / "samples.csv") as draft:
-            samples.to_csv(draft, index=False)
+    def write(self, name: str, folder: Path, samples: "pd.DataFrame", index: dict[str, Codes], **details: Any) -> Split:
+        """Writes the samples and returns their record. `index` is empty where there are no images."""
+        from pad_ensemble.datasets.fingerprinting import split_fingerprints
+        from pad_ensemble.datasets.manifest import COLUMNS, column, has
+
+        samples = samples[[name for name in COLUMNS if name != "split" and has(samples, name)]]
+        counts = column(samples, "label").value_counts()
+        details |= split_fingerprints(samples, index)
+        return Split(
+            name=name,
+            folder=folder.name,
+            samples=len(samples),
+            live=int(counts.get("live", 0)),
+            attack=int(counts.get("attack", 0)),
+            subjects=len(set(column(samples, "subject").unique()) - {""}),
+            planes=tuple(plane for plane, entries in index.items() if entries.any()),
+            checksum=self.write_samples(folder, samples),
+            **details,
+        )
+
+    def write_samples(self, folder: Path, samples: "pd.DataFrame") -> str:
+        """Returns the file's checksum."""
+        from pad_ensemble.datasets.formulas import escaped
+
+        content = samples.apply(escaped).to_csv(index=False).encode()
+        write_bytes(folder / SAMPLES_FILE, content)
+        return fingerprint(content)
 
     def save(self, dataset: Dataset) -> None:
         """The one write that makes new splits count."""
         write_record(self.file, dataset)
 
+    def _checked_samples(self, split: Split) -> bytes:
+        file = self.folder / split.folder / SAMPLES_FILE
+        if not file.is_file() or fingerprint(content := file.read_bytes()) != split.checksum:
+            command = "prepare" if split.planes else f"import-scores --split {split.name}"
+            raise DamagedFile(f"{file} is damaged, edited or missing. Run {command} again, as before, to repair it.")
+        return content
+
+    def _mark(self, folder: str) -> None:
+        self.marks.mkdir(parents=True, exist_ok=True)
+        (self.marks / folder).touch()
+
     def _prune(self) -> None:
         in_use = {split.folder for split in self.dataset().splits.values()}
-        remove(folder for folder in self.folder.glob("*") if folder.name not in in_use)
+        for mark in list(self.marks.glob("*")):
+            if mark.name not in in_use:
+                folder = self.folder / mark.name
+                remove(file for file in folder.glob("*") if OWN_FILE.fullmatch(file.name))
+                with suppress(OSError):  # It is gone already, or holds something of the user's.
+                    folder.rmdir()
+            mark.unlink()
+
+
+def parse_samples(content: bytes) -> "pd.DataFrame":
+    import pandas as pd
+
+    from pad_ensemble.datasets.formulas import unescaped
+
+    samples = pd.read_csv(io.BytesIO(content), dtype=str, na_filter=False)
+    return samples.apply(unescaped) if b"'" in content else samples

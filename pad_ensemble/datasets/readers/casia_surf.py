@@ -36,10 +36,10 @@ def read(source: Path, options: ReadOptions) -> Manifest:
     chosen_protocol(options, ["1"], "CASIA-SURF")
     root = find_root(source, lambda folder: bool(_lists(folder)))
     if root is None:
-        return Manifest(_samples(source, options), METRIC)
+        return Manifest(_samples(source, options), METRIC, cropped=True)
     parts = [_samples(file, options).assign(split=split) for split, file in _lists(root).items()]
     samples, notes = with_public_val(pd.concat(parts))
-    return Manifest(samples.reset_index(drop=True), METRIC, notes=notes)
+    return Manifest(samples.reset_index(drop=True), METRIC, notes=notes, cropped=True)
 
 
 def _is_re_release(file: Path) -> bool:

@@ -75,7 +75,7 @@ def _challenge(file: Path, options: ReadOptions) -> Manifest:
     if labels.exists():
         codes = {name: json.dumps(code) for name, code in read_json_object(labels).items()}
         samples["label"] = ids.map(codes).map(LABELS).fillna("")
-    return Manifest(samples, METRIC, margin=0)
+    return Manifest(samples, METRIC, margin=0, cropped=True)
 
 
 def _split(metas: Path, name: str) -> pd.DataFrame:

@@ -1,16 +1,19 @@
 """A tree of images in which folder names give the label and the split, such as `train/live/anna/001.jpg`."""
 
 import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from pad_ensemble.datasets.images import image_files
 from pad_ensemble.datasets.manifest import Manifest, ReadOptions, resolved_paths
-from pad_ensemble.datasets.words import LABEL_WORDS, SPLIT_WORDS
+from pad_ensemble.datasets.words import LABEL_WORDS, SPLIT_WORDS, split_name
 from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.imaging.folders import image_files
 
-KNOWN_WORDS = LABEL_WORDS | SPLIT_WORDS
+FOLDER_SPLIT_WORDS = SPLIT_WORDS | {"development": "val", "evaluation": "test", "eval": "test"}
+WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Python's stand-ins for the bytes of a file name that it cannot decode.
 SURROGATES = re.compile("[\udc80-\udcff]")
 
@@ -25,7 +28,8 @@ def read(source: Path, options: ReadOptions) -> Manifest:
         raise PadError(f"There are no images under {source}.")
     if garbled := [ascii(str(file)) for file in files if SURROGATES.search(str(file))]:
         raise PadError(f"These names under {source} are not UTF-8: {first_few(garbled)}. Rename them.")
-    samples = pd.DataFrame([_describe(file) for file in files], dtype=str)
+    split_folders = _split_folders(files)
+    samples = pd.DataFrame([_describe(file, split_folders) for file in files], dtype=str)
     samples["path"] = resolved_paths(samples["id"], source)
 
     outside = samples["split"] == ""
@@ -44,17 +48,41 @@ def read(source: Path, options: ReadOptions) -> Manifest:
     return Manifest(samples)
 
 
-def _describe(file: Path) -> dict[str, str]:
-    folders = file.parts[:-1]
-    words = [folder.casefold() for folder in folders]
-    labels = {LABEL_WORDS[word] for word in words if word in LABEL_WORDS}
+def _split_folders(files: Sequence[Path]) -> dict[Path, str]:
+    """Folders such as `SET_training` and `SET_evaluation`, with their splits.
+
+    One alone may be a person's name, so it takes two of different splits side by side.
+    """
+    siblings: dict[Path, dict[Path, str]] = defaultdict(dict)
+    for folder in {folder for parent in {file.parent for file in files} for folder in (parent, *parent.parents)}:
+        splits = {FOLDER_SPLIT_WORDS.get(word.casefold()) for word in WORDS.findall(folder.name)} - {None}
+        if len(splits) == 1:
+            siblings[folder.parent][folder] = str(splits.pop())
+    found: dict[Path, str] = {}
+    for splits_by_folder in (each for each in siblings.values() if len(set(each.values())) > 1):
+        tests = [folder for folder, split in splits_by_folder.items() if split == "test"]
+        # Several test folders, such as `public_test` and `private_test`, stay apart unless they are the two classes.
+        apart = len(tests) > 1 and not any(word.casefold() in LABEL_WORDS for word in WORDS.findall(tests[0].name))
+        found |= splits_by_folder | {folder: split_name(folder.name) for folder in tests if apart}
+    return found
+
+
+def _describe(file: Path, split_folders: Mapping[Path, str]) -> dict[str, str]:
+    labels, splits, others = set(), [], []
+    for folder in reversed(file.parents[:-1]):
+        word = folder.name.casefold()
+        if word in LABEL_WORDS:
+            labels.add(LABEL_WORDS[word])
+        elif split := split_folders.get(folder) or SPLIT_WORDS.get(word):
+            splits.append(split)
+        else:
+            others.append(folder.name)
     if len(labels) > 1:
         raise PadError(f"{file} lies under both a live and an attack folder. Rename one of them.")
-    others = [folder for folder, word in zip(folders, words, strict=True) if word not in KNOWN_WORDS]
     return {
         "id": file.as_posix(),
         "label": labels.pop() if labels else "",
-        "split": next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), ""),
+        "split": splits[0] if splits else "",
         "outer": others[0] if others else "",
         "inner": others[-1] if others else "",
     }

@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from pad_ensemble.datasets.boxes import CORNER_COLUMNS, EXTENT_COLUMNS, box_cells
-from pad_ensemble.datasets.ids import PATH_NAMES
-from pad_ensemble.datasets.images import IMAGE_SUFFIXES
+from pad_ensemble.datasets.ids import PATH_NAMES, forward_slashes
 from pad_ensemble.datasets.manifest import COLUMNS, PLANE_COLUMNS, Manifest, ReadOptions, column, has, resolved_paths
 from pad_ensemble.datasets.tables import WHOLE_LINE, find_header, read_list, read_table
 from pad_ensemble.datasets.words import label_words, split_name
 from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.imaging.folders import IMAGE_SUFFIXES
 
 OTHER_NAMES = {**dict.fromkeys(PATH_NAMES, "path"), "subject_id": "subject", "spoof_type": "attack_type"}
 BARE_LINE = rf"(?i)^(?P<path>.+(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))}))(?:[\s,;]+(?P<label>\w*))?$"
@@ -29,6 +29,9 @@ def read(source: Path, options: ReadOptions) -> Manifest:
     _require_form(samples, "path", r".+", "a file name", source)
     _require_form(samples, "frame", r"\d*", "a frame number", source)
     _require_form(samples, "attributes", r"[01]*", "a string of 0s and 1s", source)
+    if has(samples, "frame"):
+        unnamed = (samples["frame"] != "") & (column(samples, "video") == "")
+        samples["video"] = column(samples, "video").mask(unnamed, forward_slashes(samples["path"]))
     for name in set(PLANE_COLUMNS.values()) & set(samples):
         samples[name] = resolved_paths(samples[name], options.root or source.parent)
     samples["label"] = label_words(column(samples, "label"), source, options.live_label)

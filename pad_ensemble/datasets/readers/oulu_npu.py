@@ -1,20 +1,21 @@
 """OULU-NPU: videos named `Phone_Session_User_File.avi`, from which evenly spaced frames are taken. +1 means live."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pandas as pd
 
 from pad_ensemble.datasets.manifest import Manifest, ReadOptions
 from pad_ensemble.datasets.readers._downloads import chosen_protocol, coded_labels, find_root
 from pad_ensemble.datasets.tables import read_list
-from pad_ensemble.errors import PadError
+from pad_ensemble.errors import PadError, UnreadableImage
+from pad_ensemble.imaging.videos import count_frames
 from pad_ensemble.metrics import Floats, Metric
 from pad_ensemble.progress import progress_bar
 
-METRIC = Metric(name="acer")
+METRIC = Metric(name="acer", worst_type=True)
 PROTOCOLS = ["1", "2", *(f"{number}-{fold}" for number in (3, 4) for fold in range(1, 7))]
 SPLITS = {"train": "Train", "val": "Dev", "test": "Test"}
 LABELS = {"+1": "live", "1": "live", "-1": "attack", "-2": "attack"}
@@ -70,10 +71,8 @@ def _videos(file: Path) -> pd.DataFrame:
 def _frames(file: Path, wanted: int) -> list[dict[str, str]]:
     """The middle frames of `wanted` equal stretches. A video that cannot be opened keeps one, to be reported."""
     count = 1
-    if file.is_file():
-        video = cv2.VideoCapture(str(file))
-        count = max(int(video.get(cv2.CAP_PROP_FRAME_COUNT)), 1)
-        video.release()
+    with suppress(UnreadableImage):
+        count = max(count_frames(str(file)), 1)
     frames = sorted({(2 * stretch + 1) * count // (2 * wanted) for stretch in range(wanted)})
     eyes, shared = _eyes(file.with_suffix(".txt")), {"video": file.stem, "path": file.as_posix()}
     return [shared | {"id": f"{file.stem}#{frame}", "frame": str(frame), "box": _box(eyes, frame)} for frame in frames]

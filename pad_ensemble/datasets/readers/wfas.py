@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 
 from pad_ensemble.datasets.ids import forward_slashes
-from pad_ensemble.datasets.images import IMAGE_SUFFIXES, image_files
 from pad_ensemble.datasets.manifest import Manifest, ReadOptions, resolved_paths
 from pad_ensemble.datasets.readers._downloads import (
     chosen_protocol,
@@ -20,6 +19,7 @@ from pad_ensemble.datasets.readers._downloads import (
 from pad_ensemble.datasets.tables import read_list
 from pad_ensemble.datasets.words import LABEL_WORDS, split_name
 from pad_ensemble.errors import PadError
+from pad_ensemble.imaging.folders import IMAGE_SUFFIXES, image_files
 from pad_ensemble.metrics import Metric
 
 METRIC = Metric(name="acer")
@@ -64,7 +64,9 @@ def _split(folder: Path) -> pd.DataFrame:
         lines = read_list(file)
         ids, codes = lines[0], lines.get(1)
     else:
-        ids = pd.Series([f"{word}/{image.relative_to(folder).as_posix()}" for image in image_files(folder)], dtype=str)
+        ids = pd.Series(
+            [f"{word}/{image.relative_to(folder).as_posix()}" for image in image_files(folder, [".txt"])], dtype=str
+        )
         codes = None
     if ids.empty:
         raise PadError(f"There are no images under {folder}. Unpack them there, or remove the folder.")

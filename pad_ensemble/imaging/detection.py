@@ -1,22 +1,30 @@
 """Finding the face in a frame. A detector is any callable from RGB pixels to boxes of x, y, width and height."""
 
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from pad_ensemble.datasets.faces import Pixels
 from pad_ensemble.errors import PadError, cause_of
+from pad_ensemble.imaging.faces import Pixels
 from pad_ensemble.plugins import users_callable
 
 Extent = Sequence[float]
 Detector = Callable[[Pixels], Iterable[Extent] | None]
 
 YUNET_REPOSITORY, YUNET_FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
-# YuNet learnt on faces of about 10 to 300 pixels, so frames are shrunk: first for a selfie, then for a small face.
-YUNET_SIDES = (320, 960)
+# YuNet learnt on faces of about 10 to 300 pixels, so a frame is searched at several sizes, from a selfie's down.
+YUNET_SIDES = (320, 960, 2880)
+# OpenCV 4 gives garbage boxes on a frame of 32 pixels or thinner.
+YUNET_THINNEST = 64
+# Two boxes that share this much of the smaller one are of one face.
+SAME_FACE = 0.5
 LBP_SIDE, LBP_SMALLEST_FACE = 480, 48
+# Detectors keep state from one step to the next, as YuNet does its input size, and use every core anyway.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 class YuNet:
@@ -27,21 +35,30 @@ class YuNet:
         try:
             # From bytes, since OpenCV cannot open a non-ASCII path on Windows.
             content = np.frombuffer(Path(weights).read_bytes(), np.uint8)
-            self._network = cv2.FaceDetectorYN.create("onnx", content, np.empty(0, np.uint8), (320, 320), confidence)
+            with _opencv_silenced():
+                self._network = cv2.FaceDetectorYN.create(
+                    "onnx", content, np.empty(0, np.uint8), (320, 320), confidence
+                )
             self(np.zeros((32, 32, 3), np.uint8))
         except (OSError, cv2.error) as error:
             raise PadError(f"{weights} cannot be loaded as YuNet ({cause_of(error)}). Give {YUNET_FILE}.") from None
 
     def __call__(self, pixels: Pixels) -> list[Extent]:
+        faces: list[Extent] = []
         for side in YUNET_SIDES:
             small, scale = _shrunk(pixels, side)
-            self._network.setInputSize((small.shape[1], small.shape[0]))
-            faces = self._network.detect(cv2.cvtColor(small, cv2.COLOR_RGB2BGR))[1]
-            if faces is not None:
-                return (faces[:, :4] / scale).tolist()
+            found = (self._search(small) / scale).tolist()
+            faces += [face for face in found if not any(_overlap(face, known) > SAME_FACE for known in faces)]
             if scale == 1:
                 break
-        return []
+        return faces
+
+    def _search(self, rgb: Pixels) -> Pixels:
+        below, beside = (max(YUNET_THINNEST - length, 0) for length in rgb.shape[:2])
+        frame = cv2.copyMakeBorder(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), 0, below, 0, beside, cv2.BORDER_CONSTANT)
+        self._network.setInputSize((frame.shape[1], frame.shape[0]))
+        faces = self._network.detect(frame)[1]
+        return np.empty((0, 4)) if faces is None else faces[:, :4]
 
 
 class LbpCascade:
@@ -71,11 +88,12 @@ def load_detector(source: Detector | str | Path) -> Detector:
     return users_callable("Detector", str(source))
 
 
-def detected_box(detector: Detector, pixels: Pixels) -> str:
-    """The largest face as a manifest's box, or "" where there is none."""
-    faces = detector(pixels)
-    cells = [box_cell(face) for face in (() if faces is None else faces)]
-    return max(cells, key=lambda cell: int(cell.split()[2]) * int(cell.split()[3]), default="")
+def detected_boxes(detector: Detector, pixels: Pixels) -> list[str]:
+    """Every face as a manifest's box, widest first."""
+    with _ONE_AT_A_TIME:
+        faces = detector(pixels)
+        cells = [box_cell(face) for face in (() if faces is None else faces)]
+    return sorted(cells, key=lambda cell: [int(side) for side in cell.split()[2:]], reverse=True)
 
 
 def box_cell(extent: Extent) -> str:
@@ -84,6 +102,23 @@ def box_cell(extent: Extent) -> str:
     except (TypeError, ValueError, OverflowError):
         raise PadError(f"A box is x, y, width and height in pixels, and {extent!r} is not.") from None
     return f"{x} {y} {width} {height}"
+
+
+def _overlap(one: Extent, other: Extent) -> float:
+    """The share of the smaller box that lies in the other."""
+    across, down = (min(one[at] + one[at + 2], other[at] + other[at + 2]) - max(one[at], other[at]) for at in (0, 1))
+    return max(across, 0) * max(down, 0) / max(min(one[2] * one[3], other[2] * other[3]), 1)
+
+
+@contextmanager
+def _opencv_silenced() -> Iterator[None]:
+    """OpenCV 5 warns, on every load, of a setting that its own detector makes."""
+    level = cv2.utils.logging.getLogLevel()
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+    try:
+        yield
+    finally:
+        cv2.utils.logging.setLogLevel(level)
 
 
 def _shrunk(pixels: Pixels, side: int) -> tuple[Pixels, float]:

@@ -1,0 +1,28 @@
+"""Measuring the quality of the faces in a pixel store."""
+
+import numpy as np
+
+from pad_ensemble.datasets.store import PixelStore
+from pad_ensemble.imaging.measures import measure_face
+from pad_ensemble.imaging.quality import Measures, Ranges, ranges_of
+from pad_ensemble.metrics import Codes, Floats
+from pad_ensemble.metrics.arrays import evenly_spaced
+from pad_ensemble.progress import progress_bar
+
+FACES_FOR_RANGES = 2000
+
+
+def measure_rows(store: PixelStore, rows: Codes) -> Floats:
+    """A row of `Measures` for each."""
+    measures = np.empty((len(rows), len(Measures._fields)))
+    with progress_bar("quality", len(rows), "image") as bar:
+        for place, row in enumerate(rows.tolist()):
+            measures[place] = measure_face(store.faces(row, ["rgb"])["rgb"].tight())
+            bar.update()
+    return measures
+
+
+def measure_ranges(train: PixelStore) -> Ranges:
+    # Digests are as good as random, and unlike the rows' order they do not depend on the list.
+    rows = np.argsort(train.field("rgb", "digest"), kind="stable")
+    return ranges_of(measure_rows(train, rows[evenly_spaced(len(rows), FACES_FOR_RANGES)]))
