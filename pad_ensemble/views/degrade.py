@@ -9,8 +9,8 @@ from pad_ensemble.views.settings import Augment
 
 DIMMED_GAINS, OVER_EXPOSED_GAINS = (0.5, 0.85), (1.2, 2.0)
 JPEG_QUALITIES = (20, 70)
-# The grain of junk in pixels, and its strength in grey levels.
-JUNK_GRAINS, JUNK_STRENGTHS = (1, 20), (4, 50)
+# The grain of junk in pixels, and its strength in grey levels. The quality check declines a finer grain by itself.
+JUNK_GRAINS, JUNK_STRENGTHS = (5, 40), (10, 50)
 
 
 def degraded(rgb: Pixels, is_attack: bool, settings: Augment, rng: Generator) -> Pixels:
@@ -37,9 +37,10 @@ def _compressed(rgb: Pixels, rng: Generator) -> Pixels:
 
 
 def _junk(rgb: Pixels, rng: Generator) -> Pixels:
-    """Blotches in the view's own colour. A member that has only ever seen faces may well call those live."""
+    """Blotches in the view's own colour, or in any. A member that has only ever seen faces may well call those live."""
     size = len(rgb)
     cells = round(size / np.exp(rng.uniform(*np.log(JUNK_GRAINS)))) + 1
-    noise = rng.normal(0, rng.uniform(*JUNK_STRENGTHS), (cells, cells, rng.choice([1, 3])))
+    noise = rng.normal(0, rng.uniform(*JUNK_STRENGTHS), (cells, cells, rng.choice([1, 1, 3])))
     blotches = cv2.resize(noise, (size, size), interpolation=int(rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC])))
-    return (rgb.mean(axis=(0, 1)) + np.atleast_3d(blotches)).clip(0, 255).astype(np.uint8)
+    colour = rgb.mean(axis=(0, 1)) if rng.random() < 0.5 else rng.uniform(0, 255, 3)
+    return (colour + np.atleast_3d(blotches)).clip(0, 255).astype(np.uint8)
