@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 import torch
 
+from pad_ensemble.imaging.views import Levels
 from pad_ensemble.recipes.member import load_member_recipe
+from pad_ensemble.training.classifiers import build_classifier, flops_per_view, scorer_of
 from pad_ensemble.training.devices import resolve_device
-from pad_ensemble.training.members import build_member, flops_per_view, scorer_of
-from pad_ensemble.views.settings import Levels
 
 
 def main(names: list[str]) -> None:
@@ -22,7 +22,7 @@ def main(names: list[str]) -> None:
     for name in names:
         recipe = load_member_recipe(name).changed({"network.pretrained": False}, name)
         views = recipe.views
-        member = build_member(recipe, {"label": 2} | recipe.network.heads, {"rgb": Levels(bits=8, white=255)})
+        member = build_classifier(recipe, {"label": 2} | recipe.network.heads, {"rgb": Levels(bits=8, white=255)})
         scorer = scorer_of(member, views, cpu)
         pixels = np.random.default_rng(0).integers(256, size=(scorer.views_per_pass, views.size, views.size, 3))
         one_pass = partial(scorer.run, pixels.astype(np.uint8))

@@ -22,21 +22,21 @@ from plain import plain_twin
 import pad_ensemble as pad
 from pad_ensemble.cli.options import comma_separated
 from pad_ensemble.cli.printing import table
-from pad_ensemble.datasets.manifest import attack_flags
-from pad_ensemble.datasets.store import ImageFiles
-from pad_ensemble.deploy.ensemble import Ensemble
-from pad_ensemble.deploy.graphs import to_onnx
-from pad_ensemble.deploy.inputs import FacesInMemory
-from pad_ensemble.deploy.runtime import onnx_scorer
-from pad_ensemble.metrics import Codes, Floats, Metric, eer_threshold, measure
-from pad_ensemble.metrics.arrays import evenly_spaced
-from pad_ensemble.pipelines.fuse import fused_scores, val_scores
-from pad_ensemble.pipelines.predict import MOST_FACES
-from pad_ensemble.pipelines.score import member_scores
-from pad_ensemble.pipelines.splits import chosen_test_split, labelled
-from pad_ensemble.pipelines.trained import load_member, recipe_of, views_of
-from pad_ensemble.progress import percent
-from pad_ensemble.training.scoring import Scorer, score_rows
+from pad_ensemble.core.arrays import Codes, Floats, evenly_spaced
+from pad_ensemble.core.progress import percent
+from pad_ensemble.data.manifest import attack_flags
+from pad_ensemble.data.store import ImageFiles
+from pad_ensemble.export.graphs import to_onnx
+from pad_ensemble.inference.ensemble import Ensemble
+from pad_ensemble.inference.inputs import FacesInMemory
+from pad_ensemble.inference.runtime import onnx_scorer
+from pad_ensemble.inference.scoring import Scorer, score_rows
+from pad_ensemble.metrics import Metric, eer_threshold, measure
+from pad_ensemble.stages.fuse import fused_scores, val_scores
+from pad_ensemble.stages.predict import MOST_FACES
+from pad_ensemble.stages.score import member_scores
+from pad_ensemble.stages.splits import chosen_test_split, labelled
+from pad_ensemble.stages.trained import load_member, recipe_of, views_of
 from pad_ensemble.workspace import is_stale
 from pad_ensemble.workspace.records import Split
 
@@ -68,7 +68,7 @@ class Bench:
         """As a predictor goes about it: each file is decoded once, and faces are scored in batches."""
         parts = []
         for start in range(0, len(rows), MOST_FACES):
-            faces = [self.files.faces(row, ensemble.needs.bits_by_plane) for row in rows[start : start + MOST_FACES]]
+            faces = [self.files.faces(row, ensemble.needs.bits_by_modality) for row in rows[start : start + MOST_FACES]]
             parts.append(ensemble.score(FacesInMemory(faces), np.arange(len(faces)), stop_around))
         fused, members = map(np.concatenate, zip(*parts, strict=True))
         return fused, members

@@ -18,12 +18,13 @@ import numpy as np
 import pandas as pd
 
 import pad_ensemble as pad
-from pad_ensemble.fingerprints import fingerprint
+from pad_ensemble.core.arrays import Floats
+from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.fusion import ValScores, fit_fusion
-from pad_ensemble.metrics import Floats, Metric, auc, eer_threshold
-from pad_ensemble.pipelines.fuse import load_fusion_recipe
-from pad_ensemble.pipelines.jobs import plan_job
+from pad_ensemble.metrics import Metric, auc, eer_threshold
 from pad_ensemble.recipes.files import parse_changes
+from pad_ensemble.stages.fuse import load_fusion_recipe
+from pad_ensemble.stages.jobs import plan_job
 
 FOLDS = 3
 CONDITIONS = ("val", "relit")

@@ -16,11 +16,12 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
 
+from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.fusion import FusionRecipe, Scale, ValScores, fit_fusion, out_of_fold, plain_mean
 from pad_ensemble.fusion.normalisers import Normalised, fit_normalisers
 from pad_ensemble.fusion.objective import Objective
 from pad_ensemble.fusion.weights import as_shares
-from pad_ensemble.metrics import Flags, Floats, Metric, probability
+from pad_ensemble.metrics import Metric, probability
 from pad_ensemble.metrics.roc import threshold_rank
 from pad_ensemble.recipes.files import built_in, read_recipe
 

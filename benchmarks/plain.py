@@ -15,14 +15,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset, WeightedRandomSampler
 
+from pad_ensemble.core.arrays import Flags
+from pad_ensemble.imaging.crops import scoring_views
 from pad_ensemble.imaging.faces import Face
-from pad_ensemble.metrics import Flags
-from pad_ensemble.models.layers import CentralDifferenceConv
-from pad_ensemble.models.member import Member
+from pad_ensemble.imaging.views import Views
+from pad_ensemble.nn.batch import Batch, Target
+from pad_ensemble.nn.classifier import Classifier
+from pad_ensemble.nn.layers import CentralDifferenceConv
+from pad_ensemble.recipes.member import Augment
 from pad_ensemble.training.learner import Learner
-from pad_ensemble.views.batch import Batch, Target
-from pad_ensemble.views.crops import scoring_views
-from pad_ensemble.views.settings import Augment, Views
 
 WORKERS = {"num_workers": cpu_count(), "multiprocessing_context": "fork"}
 
@@ -37,7 +38,7 @@ class TwoConvolutions(nn.Module):
         return ordinary - self.theta * functional.conv2d(x, self.weight.sum((2, 3), keepdim=True), stride=self.stride)
 
 
-def plain_twin(member: Member) -> Member:
+def plain_twin(member: Classifier) -> Classifier:
     """A copy with the same weights and outputs, which runs the plain way."""
     twin = copy.deepcopy(member)
     for name, module in list(twin.named_modules()):
@@ -123,7 +124,7 @@ class ScoringFiles(Dataset):
         return scoring_views(self.views, {"rgb": Face(cv2.imread(self.paths[row], cv2.IMREAD_COLOR_RGB))})
 
 
-def scoring(member: Member, paths: list[str], views: Views, device: torch.device) -> Callable[[], np.ndarray]:
+def scoring(member: Classifier, paths: list[str], views: Views, device: torch.device) -> Callable[[], np.ndarray]:
     """Each call gives the logits of all the images, in passes of about 32 views (256 on a GPU)."""
     images_per_pass = max((32 if device.type == "cpu" else 256) // views.count, 1)
     batches = DataLoader(ScoringFiles(paths, views), images_per_pass, persistent_workers=True, **WORKERS)

@@ -16,7 +16,7 @@ from degradations import DEGRADATIONS, compressed, exposed, junk
 import pad_ensemble as pad
 from pad_ensemble.imaging.images import read_image
 from pad_ensemble.imaging.measures import measure_face
-from pad_ensemble.imaging.quality import problem_with
+from pad_ensemble.inference.quality import problem_with
 
 JUNK_OF_EACH_KIND = 100
 

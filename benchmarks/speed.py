@@ -18,16 +18,16 @@ import plain
 import torch
 
 import pad_ensemble as pad
-from pad_ensemble.models.member import to_images
-from pad_ensemble.pipelines.jobs import plan_job
-from pad_ensemble.pipelines.train import build_trainer
+from pad_ensemble.inference.scoring import score_rows
+from pad_ensemble.nn.classifier import to_images
 from pad_ensemble.recipes.files import built_in, parse_changes
 from pad_ensemble.recipes.member import load_member_recipe
+from pad_ensemble.stages.jobs import plan_job
+from pad_ensemble.stages.train import build_trainer
+from pad_ensemble.training.classifiers import flops_per_view, scorer_of
 from pad_ensemble.training.devices import resolve_device, tuned
 from pad_ensemble.training.loop import Trainer
-from pad_ensemble.training.members import flops_per_view, scorer_of
 from pad_ensemble.training.ranks import Ranks
-from pad_ensemble.training.scoring import score_rows
 
 SECONDS = 3
 LOADING_BATCH = 256

@@ -9,7 +9,7 @@ import pytest
 
 import pad_ensemble as pad
 from pad_ensemble.cli import main
-from pad_ensemble.datasets.synthetic import write_synthetic_faces
+from pad_ensemble.data.synthetic import write_synthetic_faces
 
 # The networks here are tiny. Threads gain them nothing, and on a busy machine they wait for each other for minutes.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -113,7 +113,7 @@ def cli(capsys):
 @pytest.fixture(autouse=True)
 def _log_to_pytest():
     """The command takes over our logger. Each test starts with it handed back, so that `caplog` sees it."""
-    from pad_ensemble.progress import log
+    from pad_ensemble.core.progress import log
 
     log.handlers, log.propagate = [], True
     log.setLevel("INFO")

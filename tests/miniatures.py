@@ -8,7 +8,7 @@ import json
 import cv2
 import numpy as np
 
-from pad_ensemble.datasets.synthetic import synthetic_face
+from pad_ensemble.data.synthetic import synthetic_face
 
 SIDE = 64
 # Where `scene` puts the face, as left, top, right, bottom. On CelebA-Spoof's grid that is 56 28 128 64.

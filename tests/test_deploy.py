@@ -11,13 +11,13 @@ import pandas as pd
 import pytest
 
 import pad_ensemble as pad
-from pad_ensemble.deploy import bundle as bundle_module
-from pad_ensemble.deploy.quantising import quantised
-from pad_ensemble.fingerprints import fingerprint
+from pad_ensemble.core.fingerprints import fingerprint
+from pad_ensemble.export.quantising import quantised
 from pad_ensemble.imaging.images import read_image
+from pad_ensemble.inference import bundle as bundle_module
 from pad_ensemble.metrics import auc
-from pad_ensemble.pipelines import export as export_module
-from pad_ensemble.pipelines.fuse import fused_scores
+from pad_ensemble.stages import export as export_module
+from pad_ensemble.stages.fuse import fused_scores
 
 DECISIONS = ("live", "attack")
 
@@ -156,7 +156,7 @@ def test_a_table_of_boxes_is_joined_by_path(cli, bundle, predictor, paths, tmp_p
     assert "No path in" in cli("predict", paths[0], "--bundle", bundle, "--boxes", tmp_path / "boxes.csv").err
 
 
-def test_margin_and_planes_are_honoured_or_refused(manifest, tmp_path):
+def test_margin_and_modalities_are_honoured_or_refused(manifest, tmp_path):
     table = pd.read_csv(manifest).iloc[::3].assign(x=14, y=12, w=30, h=32)
     table["path"] = [str(manifest.parent / name) for name in table["path"]]
     table["depth"] = [str(tmp_path / f"depth{row}.png") for row in table.index]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import pad_ensemble as pad
-from pad_ensemble.datasets.score_tables import name_after
-from pad_ensemble.pipelines.score import member_scores
+from pad_ensemble.data.score_tables import name_after
+from pad_ensemble.stages.score import member_scores
 from pad_ensemble.workspace.members import Members
 
 VAL = "id,label,a,b\n004,live,0.1,0.2\n2,attack,0.9,0.6\n3,live,0.3,0.1\n1,attack,0.7,0.8\n"
@@ -44,7 +44,7 @@ def contents(workspace):
 def test_a_new_split_has_no_images_and_keeps_its_ids(empty, bring):
     assert bring(VAL).members == {"a": "added", "b": "added"}
     assert samples(empty) == {"id": ["004", "2", "3", "1"], "label": ["live", "attack", "live", "attack"]}
-    assert empty.splits["val"].planes == ()
+    assert empty.splits["val"].modalities == ()
     assert empty.members["a"].training is None
     assert stored(empty, "b") == [0.2, 0.6, 0.1, 0.8]
 

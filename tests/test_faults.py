@@ -37,7 +37,7 @@ class Job:
     def __init__(self, manifest, folder):
         # Forking from a server that has done the imports puts each kill in the stage's real work.
         self.processes = multiprocessing.get_context("forkserver")
-        stages = [f"pad_ensemble.pipelines.{name}" for name in ("prepare", "train", "submit")]
+        stages = [f"pad_ensemble.stages.{name}" for name in ("prepare", "train", "submit")]
         self.processes.set_forkserver_preload(["pad_ensemble.cli", "torch._dynamo", "joblib", *stages])
         self.manifest, self.folder, self.seconds = manifest, folder, {}
         (workspace := folder / "undisturbed").mkdir()

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pad_ensemble.errors import PadError
+from pad_ensemble.core.errors import PadError
 from pad_ensemble.fusion import FittedFusion, FusionRecipe, ValScores, fit_fusion, out_of_fold, refit_without_each
 from pad_ensemble.fusion.normalisers import NORMALISERS
 from pad_ensemble.metrics import Metric, auc, probability

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from pad_ensemble.errors import PadError
+from pad_ensemble.core.errors import PadError
 from pad_ensemble.fusion import FittedFusion, check_direction, plain_mean
 from pad_ensemble.fusion.logistic import fit_logistic
 from pad_ensemble.fusion.normalisers import NORMALISERS, MinMax, Normalised, Rank

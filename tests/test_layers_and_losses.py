@@ -5,10 +5,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from pad_ensemble.models import losses
-from pad_ensemble.models.attention import ChannelAttention
-from pad_ensemble.models.layers import CentralDifferenceConv, folded_for_scoring
-from pad_ensemble.views.batch import Target
+from pad_ensemble.nn import losses
+from pad_ensemble.nn.attention import ChannelAttention
+from pad_ensemble.nn.batch import Target
+from pad_ensemble.nn.layers import CentralDifferenceConv, folded_for_scoring
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ import torch
 from steps import saved, train
 
 import pad_ensemble as pad
+from pad_ensemble.nn.batch import Batch
 from pad_ensemble.training.devices import resolve_device
-from pad_ensemble.views.batch import Batch
 
 TWO_STEPS = {"schedule.steps": 2, "schedule.batch_size": 4, "schedule.validations": 1, "views.flip": False}
 

@@ -6,14 +6,14 @@ import pytest
 import torch
 
 import pad_ensemble as pad
-from pad_ensemble.datasets.synthetic import write_synthetic_modalities
-from pad_ensemble.pipelines.jobs import plan_job
-from pad_ensemble.pipelines.train import build_trainer
+from pad_ensemble.data.synthetic import write_synthetic_modalities
+from pad_ensemble.imaging.views import Levels
 from pad_ensemble.recipes.files import built_in
 from pad_ensemble.recipes.member import load_member_recipe
-from pad_ensemble.training.members import build_member, scorer_of
+from pad_ensemble.stages.jobs import plan_job
+from pad_ensemble.stages.train import build_trainer
+from pad_ensemble.training.classifiers import build_classifier, scorer_of
 from pad_ensemble.training.ranks import Ranks
-from pad_ensemble.views.settings import Levels
 
 CPU = torch.device("cpu")
 SMALL = {"network.width": 0.25, "views.size": 40, "schedule.batch_size": 6, "schedule.accumulate": 1}
@@ -27,7 +27,7 @@ def modalities(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def plain(modalities, tmp_path_factory):
-    """Three planes, with no label but live or attack."""
+    """Three modalities, with no label but live or attack."""
     return with_manifest(pd.read_csv(modalities).drop(columns="attack_type"), modalities, tmp_path_factory)
 
 
@@ -65,7 +65,7 @@ def at_full_size(name, changes=None):
     recipe = load_member_recipe(name).changed({"network.pretrained": False} | (changes or {}), name)
     levels = dict.fromkeys(recipe.views.planes, Levels(bits=8, white=255))
     with torch.device("meta"):
-        return build_member(recipe, {"label": 2} | recipe.network.heads, levels).network
+        return build_classifier(recipe, {"label": 2} | recipe.network.heads, levels).network
 
 
 def parameters(module):
@@ -165,9 +165,9 @@ def test_the_multimodal_ablations_are_settings(changes, branches, plain):
 
 
 def test_all_modalities_together_beat_each_alone_where_the_cues_are_split(plain):
-    for name, planes in {"all": ["rgb", "depth", "ir"], "rgb": ["rgb"], "depth": ["depth"], "ir": ["ir"]}.items():
+    for name, modalities in {"all": ["rgb", "depth", "ir"], "rgb": ["rgb"], "depth": ["depth"], "ir": ["ir"]}.items():
         options = pad.TrainOptions(
-            changes=MULTIMODAL | {"views.planes": planes, "schedule.precision": "fp32"}, device="cpu"
+            changes=MULTIMODAL | {"views.planes": modalities, "schedule.precision": "fp32"}, device="cpu"
         )
         pad.train_member(plain, "multimodal-cbam", name, options)
     auc = {result.name: result.figures.auc for result in pad.evaluate(plain, device="cpu").results}

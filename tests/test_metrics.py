@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from pad_ensemble.errors import PadError
+from pad_ensemble.core.errors import PadError
 from pad_ensemble.metrics import (
     Metric,
     auc,

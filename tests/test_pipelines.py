@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import pad_ensemble as pad
-from pad_ensemble.pipelines import run as runner
 from pad_ensemble.recipes.files import built_in, parse_changes
 from pad_ensemble.recipes.pipeline import load_pipeline_recipe
+from pad_ensemble.stages import run as runner
 
 TINY = {
     "network.width": 0.25,
@@ -32,8 +32,8 @@ def two_lights(tmp_path):
 @pytest.mark.parametrize("name", built_in("pipelines"))
 def test_every_pipeline_runs_from_a_download_to_a_submission(name, tmp_path, cli, monkeypatch):
     # After three steps a member is as likely as not to be worse than chance.
-    monkeypatch.setattr("pad_ensemble.pipelines.run.check_direction", lambda *_: None)
-    monkeypatch.setattr("pad_ensemble.pipelines.fuse.check_direction", lambda *_: None)
+    monkeypatch.setattr("pad_ensemble.stages.run.check_direction", lambda *_: None)
+    monkeypatch.setattr("pad_ensemble.stages.fuse.check_direction", lambda *_: None)
     source = (miniatures.casia_surf if name == "multimodal" else miniatures.celeba_spoof)(tmp_path / "download")
     outcome = cli("run", name, source, *FLAGS, "--workspace", tmp_path / "w", "--json").json
     recipe, workspace = load_pipeline_recipe(name), pad.Workspace(tmp_path / "w")

@@ -12,9 +12,9 @@ import pytest
 from PIL import Image
 
 import pad_ensemble as pad
-from pad_ensemble.datasets import decoding
-from pad_ensemble.datasets.splitting import choose_val
-from pad_ensemble.errors import UnreadableImage
+from pad_ensemble.core.errors import UnreadableImage
+from pad_ensemble.data import decoding
+from pad_ensemble.data.splitting import choose_val
 from pad_ensemble.imaging.images import read_image
 
 PICTURE = np.random.default_rng(0).integers(256, size=(24, 32, 3), dtype=np.uint8)

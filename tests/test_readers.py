@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pad_ensemble as pad
-from pad_ensemble.datasets.readers import read_source
-from pad_ensemble.datasets.readers._downloads import sidecar_numbers
+from pad_ensemble.data.readers import read_source
+from pad_ensemble.data.readers._downloads import sidecar_numbers
 from pad_ensemble.imaging.images import read_image
 from pad_ensemble.metrics import auc
 
@@ -65,7 +65,7 @@ def test_both_casia_surf_releases_call_the_same_faces_live(downloads, name):
 def test_casia_surf_without_private_lists_goes_from_download_to_submission(tmp_path):
     root, workspace = miniatures.casia_surf(tmp_path, private=False), pad.Workspace(tmp_path / "work")
     assert list(pad.prepare(workspace, root).splits) == ["train", "val", "public-val", "test"]
-    assert pad.prepare(workspace, root / "test_public_list.txt", "again").splits["again"].planes == (
+    assert pad.prepare(workspace, root / "test_public_list.txt", "again").splits["again"].modalities == (
         "rgb",
         "depth",
         "ir",

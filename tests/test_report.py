@@ -11,11 +11,11 @@ import pandas as pd
 import pytest
 
 import pad_ensemble as pad
+from pad_ensemble.imaging.views import Levels, Views
 from pad_ensemble.metrics import eer
 from pad_ensemble.report.contents import Part, Trained
 from pad_ensemble.report.pictures import member_views
 from pad_ensemble.report.plots import error_curve
-from pad_ensemble.views.settings import Levels, Views
 from pad_ensemble.workspace.records import Training
 
 
@@ -188,7 +188,7 @@ def test_videos_and_a_metric_other_than_tpr(imported, report):
     assert "TPR" not in page.texts["conclusion"] + page.texts["figures"]
 
 
-def test_views_show_each_plane_at_the_members_levels(manifest, tmp_path):
+def test_views_show_each_modality_at_the_members_levels(manifest, tmp_path):
     cv2.imwrite(str(tmp_path / "depth.png"), np.full((20, 20), 400, np.uint16))
     pd.read_csv(manifest).head(2).assign(depth=tmp_path / "depth.png").to_csv(tmp_path / "list.csv", index=False)
     workspace, options = pad.Workspace(tmp_path / "work"), pad.PrepareOptions(pad.ReadOptions(root=manifest.parent))

@@ -6,12 +6,12 @@ import torch
 from steps import submitted
 
 import pad_ensemble as pad
+from pad_ensemble.imaging.crops import scoring_views
 from pad_ensemble.imaging.faces import Box, Face
 from pad_ensemble.imaging.measures import measure_face
-from pad_ensemble.models.member import Member
+from pad_ensemble.imaging.views import SCORING_VERSION, Views
+from pad_ensemble.nn.classifier import Classifier
 from pad_ensemble.recipes.member import Score
-from pad_ensemble.views.crops import scoring_views
-from pad_ensemble.views.settings import SCORING_VERSION, Views
 from pad_ensemble.workspace import records
 
 FACE = Face((np.arange(50 * 40 * 3).reshape(50, 40, 3) ** 2 % 251).astype(np.uint8), Box(5, 8, 35, 44))
@@ -48,7 +48,8 @@ def test_score_heads_are_those_of_this_version():
         {"classes": "classes", "live-map": "map", "cue": "map"},
     )
     sample = [
-        Member(Ramp(), Score(kind=kind, output=output), [255])(views).sum().item() for kind, output in outputs.items()
+        Classifier(Ramp(), Score(kind=kind, output=output), [255])(views).sum().item()
+        for kind, output in outputs.items()
     ]
     assert sample == pytest.approx(SAMPLES[SCORING_VERSION]["heads"], rel=1e-4)
 

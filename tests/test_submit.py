@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import pad_ensemble as pad
-from pad_ensemble.pipelines.fuse import fused_scores
-from pad_ensemble.pipelines.submit import load_format
 from pad_ensemble.recipes.files import built_in
+from pad_ensemble.stages.fuse import fused_scores
+from pad_ensemble.stages.submit import load_format
 from pad_ensemble.submissions import table
 
 IDS = [f"Testing/{number}-color.jpg" for number in (3, 1, 2, 0)]
@@ -97,7 +97,7 @@ def test_every_built_in_format_is_described_and_can_be_written(fused, out, name)
 
 
 def test_turning_around_makes_no_ties(fused, out, monkeypatch):
-    monkeypatch.setattr("pad_ensemble.pipelines.submit.fused_scores", lambda *_: np.array([0, 1e-40, 1e-20, 1e-18]))
+    monkeypatch.setattr("pad_ensemble.stages.submit.fused_scores", lambda *_: np.array([0, 1e-40, 1e-20, 1e-18]))
     scores = [float(line.split()[-1]) for line in submitted(fused, out, format="casia-surf").splitlines()]
     assert 1 == scores[0] > scores[1] > scores[2] > scores[3] > 0.999
 

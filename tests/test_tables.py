@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pad_ensemble as pad
-from pad_ensemble.datasets.boxes import read_boxes
-from pad_ensemble.datasets.readers import read_source
-from pad_ensemble.datasets.score_tables import read_scores
-from pad_ensemble.datasets.tables import read_list
+from pad_ensemble.data.boxes import read_boxes
+from pad_ensemble.data.readers import read_source
+from pad_ensemble.data.score_tables import read_scores
+from pad_ensemble.data.tables import read_list
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None)
 MANIFEST = "path,label,subject,split,x,y,w,h\nd/é 1.jpg,live,004,train,10.5,-2,30,40\nd/2.jpg,attack,005,val,1,2,3,4\n"
@@ -181,7 +181,7 @@ def test_tables_past_the_limits_are_refused_under_a_memory_cap(save):
         sparse.truncate(3 << 30)
     program = """
 import pathlib, resource, sys
-from pad_ensemble.datasets.score_tables import PadError, read_scores
+from pad_ensemble.data.score_tables import PadError, read_scores
 in_use = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (in_use + (100 << 20),) * 2)
 for name in sys.argv[1:]:

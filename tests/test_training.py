@@ -14,15 +14,15 @@ from steps import FLAGS, train
 
 import pad_ensemble as pad
 from pad_ensemble.metrics import Metric
-from pad_ensemble.models.member import Member
-from pad_ensemble.pipelines.distill import teacher_chances
-from pad_ensemble.pipelines.jobs import plan_job
-from pad_ensemble.pipelines.train import build_trainer
-from pad_ensemble.pipelines.trained import load_member
+from pad_ensemble.nn.classifier import Classifier
 from pad_ensemble.recipes.member import Schedule, load_member_recipe
-from pad_ensemble.training.batches import BalancedSampler
+from pad_ensemble.stages.distill import teacher_probabilities
+from pad_ensemble.stages.jobs import plan_job
+from pad_ensemble.stages.train import build_trainer
+from pad_ensemble.stages.trained import load_member
 from pad_ensemble.training.loop import Plan, Trainer
 from pad_ensemble.training.ranks import Ranks
+from pad_ensemble.training.sampling import BalancedSampler
 from pad_ensemble.training.snapshot import Progress, Validation
 from pad_ensemble.training.validation import Validator
 
@@ -149,12 +149,12 @@ def test_a_checkpoint_survives_smaller_passes_and_is_not_given_up_unasked(prepar
 
 
 def test_a_scoring_pass_that_does_not_fit_is_made_in_parts(workspace, monkeypatch):
-    whole, real = pad.score(workspace, ["cdcn"])["cdcn"], Member.forward
+    whole, real = pad.score(workspace, ["cdcn"])["cdcn"], Classifier.forward
 
     def cramped(self, views):
         return real(self, views) if len(views) < 20 else raising(torch.OutOfMemoryError())()
 
-    monkeypatch.setattr(Member, "forward", cramped)
+    monkeypatch.setattr(Classifier, "forward", cramped)
     for file in workspace.root.rglob("scores-*"):
         file.unlink()
     np.testing.assert_allclose(pad.score(workspace, ["cdcn"], device="cpu")["cdcn"], whole, atol=1e-5)
@@ -261,8 +261,11 @@ def test_a_split_without_the_margin_that_a_member_trained_with_is_refused(manife
 
 
 def test_a_student_learns_from_soft_labels_and_stays_out_of_a_bare_fusion(workspace, cli):
-    chances, labels = teacher_chances(workspace), workspace.splits.samples(workspace.splits["train"])["label"]
-    assert 0 < chances[labels == "live"].mean() < 0.5 < chances[labels == "attack"].mean() < 1
+    probabilities, labels = (
+        teacher_probabilities(workspace),
+        workspace.splits.samples(workspace.splits["train"])["label"],
+    )
+    assert 0 < probabilities[labels == "live"].mean() < 0.5 < probabilities[labels == "attack"].mean() < 1
     ran = cli("distill", "--student", "light32", *FLAGS, "--workspace", workspace.root)
     assert "GFLOPs" in ran.out
     assert workspace.members["light32-student"].fingerprint != train(workspace, name="alone").fingerprint

@@ -4,12 +4,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pad_ensemble.imaging.crops import mirrored_to, scoring_views, training_view
 from pad_ensemble.imaging.faces import Box, Face
-from pad_ensemble.views import mixing
-from pad_ensemble.views.augment import augmented
-from pad_ensemble.views.batch import Batch, Target
-from pad_ensemble.views.crops import mirrored_to, scoring_views, training_view
-from pad_ensemble.views.settings import Augment, Views
+from pad_ensemble.imaging.views import Views
+from pad_ensemble.nn.batch import Batch, Target
+from pad_ensemble.recipes.member import Augment
+from pad_ensemble.training.augmentation import mixing
+from pad_ensemble.training.augmentation.on_device import augmented
 
 
 def coordinates(height, width):
@@ -116,13 +117,13 @@ def test_cutout_hides_at_most_a_quarter_and_keeps_the_label():
     assert after.targets == before.targets
 
 
-def test_all_planes_and_maps_share_one_geometry_and_only_rgb_changes_colour():
-    plane = torch.rand(8, 3, 16, 16, generator=torch.Generator().manual_seed(0))
-    batch = Batch(plane.repeat(1, 3, 1, 1), {"depth_map": Target(plane[:, :1], torch.ones(8))})
+def test_all_modalities_and_maps_share_one_geometry_and_only_rgb_changes_colour():
+    modality = torch.rand(8, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+    batch = Batch(modality.repeat(1, 3, 1, 1), {"depth_map": Target(modality[:, :1], torch.ones(8))})
     settings = Augment(rotate_degrees=20, zoom=0.2, shift=0.1, brightness=0.5, gamma=0.3, blur_chance=1, noise=0.02)
     result = augmented(batch, settings, ["rgb", "depth", "ir"], np.random.default_rng(0))
     rgb, depth, ir = result.images.split(3, dim=1)
     assert torch.equal(depth, ir)
     torch.testing.assert_close(result.targets["depth_map"].values, depth[:, :1])
-    assert not torch.allclose(depth, plane, atol=0.1)
+    assert not torch.allclose(depth, modality, atol=0.1)
     assert not torch.allclose(rgb, depth, atol=0.1)

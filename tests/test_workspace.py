@@ -7,7 +7,7 @@ from PIL import Image
 from steps import submitted
 
 import pad_ensemble as pad
-from pad_ensemble.training import scoring
+from pad_ensemble.inference import scoring
 
 BRIEF = pad.TrainOptions(
     changes={"network.width": 0.25, "schedule.steps": 2, "views.grid": 1}, device="cpu", force=True

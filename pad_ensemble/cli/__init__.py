@@ -8,9 +8,9 @@ import warnings
 import typer
 
 from pad_ensemble.cli import data, deploying, exchanging, fusing, inspecting, reporting, running, submitting, training
-from pad_ensemble.errors import PadError
-from pad_ensemble.progress import log, show_progress
-from pad_ensemble.torchrun import is_first_process
+from pad_ensemble.core.errors import PadError
+from pad_ensemble.core.progress import log, show_progress
+from pad_ensemble.core.torchrun import is_first_process
 
 app = typer.Typer(
     help="Train, fuse and submit face anti-spoofing ensembles. New here? Try: pad-ensemble demo",

@@ -49,8 +49,8 @@ def dataset_lines(dataset: "Dataset") -> list[str]:
     rows = []
     for split in dataset.splits.values():
         images = (
-            f"{'+'.join(split.planes)}, {'stored' if split.stored else 'decoded on the fly'}"
-            if split.planes
+            f"{'+'.join(split.modalities)}, {'stored' if split.stored else 'decoded on the fly'}"
+            if split.modalities
             else "none"
         )
         images += "".join(

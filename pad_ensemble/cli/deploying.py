@@ -9,11 +9,11 @@ from typer import Argument, Option
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
 from pad_ensemble.cli.printing import show, table
-from pad_ensemble.progress import percent
+from pad_ensemble.core.progress import percent
 
 if TYPE_CHECKING:
-    from pad_ensemble.deploy.decisions import Prediction
-    from pad_ensemble.pipelines.export import Exported
+    from pad_ensemble.inference.decisions import Prediction
+    from pad_ensemble.stages.export import Exported
 
 Fusion = Annotated[str | None, Option(metavar="NAME", help="By default, the current fusion.")]
 Detect = Annotated[bool, Option("--detect", help="Find the faces in whole frames.")]

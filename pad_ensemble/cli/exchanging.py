@@ -9,11 +9,11 @@ from typer import Argument, Option
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
 from pad_ensemble.cli.printing import show
-from pad_ensemble.errors import first_few
+from pad_ensemble.core.errors import first_few
 
 if TYPE_CHECKING:
-    from pad_ensemble.pipelines.export_scores import ExportedScores
-    from pad_ensemble.pipelines.import_scores import Imported
+    from pad_ensemble.stages.export_scores import ExportedScores
+    from pad_ensemble.stages.import_scores import Imported
 
 Members = Annotated[str | None, Option(metavar="A,B", help="By default, all.")]
 

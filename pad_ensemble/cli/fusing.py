@@ -9,12 +9,12 @@ from typer import Option
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
 from pad_ensemble.cli.printing import show, table
-from pad_ensemble.progress import log, percent
+from pad_ensemble.core.progress import log, percent
 from pad_ensemble.recipes.files import parse_changes
 
 if TYPE_CHECKING:
-    from pad_ensemble.pipelines.evaluate import Evaluation, Result
-    from pad_ensemble.pipelines.fuse import Fused
+    from pad_ensemble.stages.evaluate import Evaluation, Result
+    from pad_ensemble.stages.fuse import Fused
 
 
 def fuse(
@@ -50,8 +50,8 @@ def fuse(
     if out is None:
         show(pad.fuse(opened, strategy, name, options), as_json, fused_lines)
         return
-    from pad_ensemble.pipelines.fuse import fit_and_save
-    from pad_ensemble.pipelines.submit import checked_format, submit_fusion
+    from pad_ensemble.stages.fuse import fit_and_save
+    from pad_ensemble.stages.submit import checked_format, submit_fusion
 
     submitting = pad.SubmitOptions(splits=o.comma_separated(split), device=device)
     checked_format(opened, out, submitting)

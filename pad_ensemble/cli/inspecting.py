@@ -8,11 +8,11 @@ import pad_ensemble as pad
 from pad_ensemble.cli import options as o
 from pad_ensemble.cli.data import dataset_lines
 from pad_ensemble.cli.printing import show, table
-from pad_ensemble.progress import percent
+from pad_ensemble.core.progress import percent
 from pad_ensemble.recipes.files import catalogue
 
 if TYPE_CHECKING:
-    from pad_ensemble.pipelines.status import Status
+    from pad_ensemble.stages.status import Status
 
 
 def status(workspace: o.WorkspaceFolder = None, as_json: o.Json = False) -> None:

@@ -32,7 +32,7 @@ Epochs = Annotated[float | None, Option(help="Train for this many epochs, in pla
 Schedule = Annotated[Literal["short", "full"] | None, Option(help="By default, short on a CPU and full on a GPU.")]
 NoPretrained = Annotated[bool, Option("--no-pretrained", help="Start backbones from random weights.")]
 UnreadableScore = Annotated[
-    float | None, Option(min=0, max=1, metavar="P", help="The chance of attack for an image that cannot be read.")
+    float | None, Option(min=0, max=1, metavar="P", help="The probability of attack for an image that cannot be read.")
 ]
 Weights = Annotated[Path | None, Option(metavar="FILE", help="The backbone's pretrained weights, if offline.")]
 SkipUnreadable = Annotated[

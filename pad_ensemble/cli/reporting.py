@@ -10,7 +10,7 @@ from pad_ensemble.cli import options as o
 from pad_ensemble.cli.printing import show
 
 if TYPE_CHECKING:
-    from pad_ensemble.pipelines.report import Reported
+    from pad_ensemble.stages.report import Reported
 
 
 def report(

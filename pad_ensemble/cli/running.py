@@ -14,7 +14,7 @@ from pad_ensemble.cli.training import member_lines
 from pad_ensemble.recipes.files import parse_changes
 
 if TYPE_CHECKING:
-    from pad_ensemble.pipelines.run import Outcome
+    from pad_ensemble.stages.run import Outcome
 
 
 def run(

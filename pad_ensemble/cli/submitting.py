@@ -10,7 +10,7 @@ from pad_ensemble.cli import options as o
 from pad_ensemble.cli.printing import show
 
 if TYPE_CHECKING:
-    from pad_ensemble.pipelines.submit import Submission
+    from pad_ensemble.stages.submit import Submission
 
 
 def submit(

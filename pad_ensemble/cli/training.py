@@ -7,7 +7,7 @@ from typer import Argument, Option
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
 from pad_ensemble.cli.printing import show
-from pad_ensemble.progress import duration
+from pad_ensemble.core.progress import duration
 from pad_ensemble.recipes.files import parse_changes
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def distill(
 
 
 def member_lines(member: "MemberRecord") -> list[str]:
-    from pad_ensemble.views.settings import Views
+    from pad_ensemble.imaging.views import Views
 
     training = member.training
     assert training is not None

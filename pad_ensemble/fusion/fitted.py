@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
+from pad_ensemble.core.arrays import Flags, Floats
+from pad_ensemble.core.settings import Settings
 from pad_ensemble.fusion.normalisers import Normalised, Normaliser
 from pad_ensemble.fusion.scores import checked_scores
 from pad_ensemble.fusion.strategy import Rule, find_strategy
-from pad_ensemble.metrics import Flags, Floats
-from pad_ensemble.settings import Settings
 
 
 class FittedFusion(Settings):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.fusion.fitted import FittedFusion
 from pad_ensemble.fusion.normalisers import Normalised, fit_normalisers
 from pad_ensemble.fusion.recipe import FusionRecipe

@@ -5,7 +5,7 @@ scikit-learn's has no such bound, and importing it would take longer than a whol
 
 import numpy as np
 
-from pad_ensemble.metrics import Flags, Floats
+from pad_ensemble.core.arrays import Flags, Floats
 
 MAX_STEPS = 100
 TOLERANCE = 1e-11
@@ -29,7 +29,7 @@ def fit_logistic(features: Floats, is_attack: Flags, penalty: Floats | None = No
         curvature[:width, :width] += penalty
     floor = np.append(np.zeros(width), -np.inf)
 
-    def loss_and_chances(point: Floats) -> tuple[float, Floats]:
+    def loss_and_probabilities(point: Floats) -> tuple[float, Floats]:
         logits = point @ design
         rising = np.maximum(logits, 0)
         softplus = rising + np.log1p(np.exp(-np.abs(logits)))
@@ -37,16 +37,16 @@ def fit_logistic(features: Floats, is_attack: Flags, penalty: Floats | None = No
 
     # Projected Newton: weights that press against zero sit out a step, and a step that overshoots is halved.
     point = np.zeros(width + 1)
-    loss, chances = loss_and_chances(point)
+    loss, probabilities = loss_and_probabilities(point)
     for _ in range(MAX_STEPS):
-        gradient = design @ (shares * (chances - targets)) + curvature @ point
-        hessian = (design * (shares * chances * (1 - chances))) @ design.T + curvature
+        gradient = design @ (shares * (probabilities - targets)) + curvature @ point
+        hessian = (design * (shares * probabilities * (1 - probabilities))) @ design.T + curvature
         step = _newton_step(hessian, gradient, at_floor=point <= floor)
         if -gradient @ step < TOLERANCE:
             break
         for length in 0.5 ** np.arange(40):
             trial = np.maximum(point + length * step, floor)
-            trial_loss, chances = loss_and_chances(trial)
+            trial_loss, probabilities = loss_and_probabilities(trial)
             if trial_loss < loss:
                 break
         point, loss = trial, trial_loss

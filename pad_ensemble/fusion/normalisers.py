@@ -7,10 +7,11 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
+from pad_ensemble.core.arrays import Flags, Floats
+from pad_ensemble.core.settings import Settings
 from pad_ensemble.fusion.logistic import fit_logistic
 from pad_ensemble.fusion.scores import Scale, ValScores
-from pad_ensemble.metrics import Flags, Floats, logit, probability
-from pad_ensemble.settings import Settings
+from pad_ensemble.metrics import logit, probability
 
 Normalisation = Literal["min-max", "rank", "logit"]
 

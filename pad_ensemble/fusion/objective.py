@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.fusion.sampling import thinned
 from pad_ensemble.fusion.weights import as_shares
-from pad_ensemble.metrics import Flags, Floats, Metric
+from pad_ensemble.metrics import Metric
 from pad_ensemble.metrics.roc import positive_high, threshold_rank
 
 # The tie-break is worth less than any step of a metric.

@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from pad_ensemble.core.arrays import Codes, Flags, Floats, evenly_spaced
 from pad_ensemble.fusion.scores import ValScores, weighted_sum
-from pad_ensemble.metrics import Codes, Flags, Floats
-from pad_ensemble.metrics.arrays import evenly_spaced
 
 FOLDS = 5
 _GOLDEN_RATIO_HASH = np.uint64(0x9E3779B97F4A7C15)

@@ -8,8 +8,9 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pad_ensemble.errors import PadError, first_few
-from pad_ensemble.metrics import Codes, Flags, Floats, Words, auc, probability
+from pad_ensemble.core.arrays import Codes, Flags, Floats, Words
+from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.metrics import auc, probability
 from pad_ensemble.metrics.roc import chance_auc_error
 
 Scale = Literal["probability", "raw"]

@@ -3,9 +3,9 @@
 import numpy as np
 from pydantic import Field
 
+from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.fusion.logistic import fit_logistic
 from pad_ensemble.fusion.strategy import Strategy
-from pad_ensemble.metrics import Flags, Floats
 
 # Where no member helps, the fused score still keeps their order.
 MIN_GAIN = 1e-4

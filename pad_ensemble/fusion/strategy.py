@@ -6,13 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from pad_ensemble.errors import PadError
+from pad_ensemble.core.arrays import Flags, Floats
+from pad_ensemble.core.errors import PadError
+from pad_ensemble.core.plugins import load_plugin
+from pad_ensemble.core.settings import Settings
 from pad_ensemble.fusion import strategies
 from pad_ensemble.fusion.normalisers import Normalised
 from pad_ensemble.fusion.scores import ValScores
-from pad_ensemble.metrics import Flags, Floats, Metric
-from pad_ensemble.plugins import load_plugin
-from pad_ensemble.settings import Settings
+from pad_ensemble.metrics import Metric
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,7 @@ class Problem:
     seed: int
 
     def best_member(self) -> str:
-        """The best on val by the metric. AUC settles a tie."""
-        judges = (Metric(name="auc"), self.metric)
-        costs = [[judge.cost(scores, self.val.is_attack) for scores in self.val.scores.T] for judge in judges]
-        return self.val.members[np.lexsort(costs)[0]]
+        return self.val.members[self.metric.best_of(self.val.scores.T, self.val.is_attack, self.val.attack_types)]
 
 
 class Rule(Settings):

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
+from pad_ensemble.core.arrays import Floats
 from pad_ensemble.fusion.objective import Objective
 from pad_ensemble.fusion.strategy import Strategy
 from pad_ensemble.fusion.weights import as_shares
-from pad_ensemble.metrics import Floats
 
 # Clerc's constriction coefficients: the textbook choice.
 PULLS = {"w": 0.7298, "c1": 1.49618, "c2": 1.49618}

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import NonNegativeFloat, PositiveFloat
 
+from pad_ensemble.core.arrays import Floats
 from pad_ensemble.fusion.normalisers import Normalised
 from pad_ensemble.fusion.scores import weighted_sum
 from pad_ensemble.fusion.strategy import Rule
-from pad_ensemble.metrics import Floats, probability
+from pad_ensemble.metrics import probability
 
 # The share of the plain mean in every weighted mean. It orders the samples on which the weighted members tie.
 TRACE = 1e-6

@@ -8,9 +8,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pad_ensemble.errors import PadError, cause_of
+from pad_ensemble.core.errors import PadError, cause_of
+from pad_ensemble.core.plugins import users_callable
+from pad_ensemble.imaging.crops import shrunk
 from pad_ensemble.imaging.faces import Pixels
-from pad_ensemble.plugins import users_callable
 
 Extent = Sequence[float]
 Detector = Callable[[Pixels], Iterable[Extent] | None]
@@ -46,7 +47,7 @@ class YuNet:
     def __call__(self, pixels: Pixels) -> list[Extent]:
         faces: list[Extent] = []
         for side in YUNET_SIDES:
-            small, scale = _shrunk(pixels, side)
+            small, scale = shrunk(pixels, side)
             found = (self._search(small) / scale).tolist()
             faces += [face for face in found if not any(_overlap(face, known) > SAME_FACE for known in faces)]
             if scale == 1:
@@ -72,7 +73,7 @@ class LbpCascade:
         self._cascade = feature.Cascade(data.lbp_frontal_face_cascade_filename())
 
     def __call__(self, pixels: Pixels) -> list[Extent]:
-        small, scale = _shrunk(pixels, LBP_SIDE)
+        small, scale = shrunk(pixels, LBP_SIDE)
         faces = self._cascade.detect_multi_scale(small, 1.2, 1, (LBP_SMALLEST_FACE,) * 2, (LBP_SIDE,) * 2)
         return [[face[key] / scale for key in ("c", "r", "width", "height")] for face in faces]
 
@@ -119,12 +120,6 @@ def _opencv_silenced() -> Iterator[None]:
         yield
     finally:
         cv2.utils.logging.setLogLevel(level)
-
-
-def _shrunk(pixels: Pixels, side: int) -> tuple[Pixels, float]:
-    scale = min(side / max(pixels.shape[:2]), 1)
-    height, width = (max(round(length * scale), 1) for length in pixels.shape[:2])
-    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), scale
 
 
 def _downloaded_yunet() -> str:

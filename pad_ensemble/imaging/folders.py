@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from pad_ensemble.errors import first_few
-from pad_ensemble.progress import log
+from pad_ensemble.core.errors import first_few
+from pad_ensemble.core.progress import log
 
 IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".png", ".apng", ".gif", ".bmp", ".webp"),

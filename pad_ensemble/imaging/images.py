@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from pad_ensemble.errors import PadError, UnreadableImage
+from pad_ensemble.core.errors import PadError, UnreadableImage
 from pad_ensemble.imaging.faces import Pixels
 from pad_ensemble.imaging.videos import VideoFrame, read_frame
 

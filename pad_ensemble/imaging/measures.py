@@ -1,10 +1,11 @@
 """Measuring how a face was captured. The cost does not grow with its size."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from pad_ensemble.imaging.faces import Pixels
-from pad_ensemble.imaging.quality import Measures
 
 # Light is measured on evenly spaced pixels, up to about twice this many a side. Texture needs neighbouring pixels, so
 # it is measured on a window in the middle.
@@ -19,6 +20,23 @@ NEAR, FAR = 1, 4
 ROUNDING_ENERGY = 0.5
 # In grey levels. It keeps the ratios finite on a flat image.
 TRACE = 1e-3
+
+
+class Measures(NamedTuple):
+    # The shorter side, in pixels, and the longer one over that.
+    size: float
+    elongation: float
+    # The mean grey level, 0 to 255, and the share of the face in which a colour is blown out.
+    brightness: float
+    glare: float
+    # How far features stand out from the shading around them, as a share of the brightness.
+    contrast: float
+    # The difference between neighbouring pixels over the spread of all: about 1.1 for pure noise.
+    noise: float
+    # Fine texture over coarse, along the direction that has least.
+    sharpness: float
+    # The steps at the edges of JPEG's blocks over the mean step: 1 where there are no blocks.
+    blockiness: float
 
 
 def measure_face(rgb: Pixels) -> Measures:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pad_ensemble.errors import UnreadableImage
+from pad_ensemble.core.errors import UnreadableImage
 from pad_ensemble.imaging.faces import Pixels
 
 if TYPE_CHECKING:

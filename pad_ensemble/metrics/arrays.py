@@ -1,14 +1,10 @@
-"""The arrays that metrics take, and the check that they can be measured."""
+"""The check that scores and labels can be measured."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from pad_ensemble.errors import PadError
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Codes = NDArray[np.int64]
-Words = NDArray[np.str_]
+from pad_ensemble.core.arrays import Flags, Floats
+from pad_ensemble.core.errors import PadError
 
 
 def measurable(scores: ArrayLike, is_attack: ArrayLike) -> tuple[Floats, Flags]:
@@ -20,12 +16,6 @@ def measurable(scores: ArrayLike, is_attack: ArrayLike) -> tuple[Floats, Flags]:
         raise PadError(f"{broken:,} of {len(values):,} scores are NaN or infinite. Score those samples again.")
     require_both_classes(labels, "The split")
     return values, labels
-
-
-def evenly_spaced(count: int, most: int) -> Codes:
-    """All of `count` places, or `most` of them at equal steps."""
-    taken = min(count, most)
-    return np.arange(taken) * count // max(taken, 1)
 
 
 def require_both_classes(is_attack: Flags, what: str) -> None:

@@ -6,7 +6,8 @@ Every figure depends only on how many samples fall in each of a few cells, so th
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pad_ensemble.metrics.arrays import Codes, Flags, Floats, measurable
+from pad_ensemble.core.arrays import Codes, Flags, Floats
+from pad_ensemble.metrics.arrays import measurable
 from pad_ensemble.metrics.decisions import LIVE, UNTYPED_ATTACK, decision_rates, sample_kinds, wrong_decisions
 from pad_ensemble.metrics.metric import Metric
 from pad_ensemble.metrics.roc import Tally
@@ -26,7 +27,7 @@ def bootstrap_intervals(
     resamples: int = 1000,
     uncertain: Flags | None = None,
 ) -> dict[str, tuple[float, float]]:
-    """95% percentile intervals, keyed by the fields of `Figures`.
+    """95% percentile intervals, keyed by the fields of `Metrics`.
 
     With `groups` (subjects), whole groups are drawn. One group alone cannot be resampled, so then its rows are.
     """

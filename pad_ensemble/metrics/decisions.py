@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pad_ensemble.metrics.arrays import Codes, Flags, Floats
+from pad_ensemble.core.arrays import Codes, Flags, Floats
 
 # The kinds of sample that decisions are counted by. Named attack types follow these two.
 LIVE, UNTYPED_ATTACK, FIRST_TYPE = 0, 1, 2

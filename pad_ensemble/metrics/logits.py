@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pad_ensemble.metrics.arrays import Floats
+from pad_ensemble.core.arrays import Floats
 
 # A probability of 1.1e-7 from 0 or 1: about the last that a float32 sigmoid can tell from 1.
 LOGIT_LIMIT = 16.0

@@ -2,17 +2,19 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from pad_ensemble.errors import unknown
-from pad_ensemble.metrics.arrays import Flags, measurable
+from pad_ensemble.core.arrays import Flags, Floats
+from pad_ensemble.core.errors import unknown
+from pad_ensemble.core.settings import Settings
+from pad_ensemble.metrics.arrays import measurable
 from pad_ensemble.metrics.decisions import counts_by_kind, decision_rates, sample_kinds, wrong_decisions
 from pad_ensemble.metrics.roc import Positive, auc, eer, eer_threshold, tpr_at_fpr
-from pad_ensemble.settings import Settings
 
 DEFAULT_METRIC = "tpr@fpr=0.005"
 
@@ -62,6 +64,11 @@ class Metric(Settings):
         """The metric as an error rate: 0 is perfect."""
         value = self.value(scores, is_attack, attack_types)
         return 1 - value if self.higher_is_better else value
+
+    def best_of(self, columns: Iterable[Floats], is_attack: Flags, attack_types: ArrayLike | None = None) -> int:
+        """The place of the best of several sets of scores. AUC settles a tie."""
+        merits = [(self.cost(scores, is_attack, attack_types), -auc(scores, is_attack)) for scores in columns]
+        return merits.index(min(merits))
 
     def caveat(self, is_attack: Flags) -> str | None:
         """A sentence for the user where there are too few negatives to measure this FPR."""

@@ -7,8 +7,9 @@ from typing import Literal, Self, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pad_ensemble.errors import unknown
-from pad_ensemble.metrics.arrays import Codes, Flags, Floats, measurable
+from pad_ensemble.core.arrays import Codes, Flags, Floats
+from pad_ensemble.core.errors import unknown
+from pad_ensemble.metrics.arrays import measurable
 
 Positive = Literal["attack", "live"]
 
@@ -50,7 +51,7 @@ class Tally:
 
     def error_rates(self) -> tuple[Floats, Floats]:
         """APCER and BPCER for a threshold just under each level, and for one above them all."""
-        return _share_below(self.attack), 1 - _share_below(self.live)
+        return _share_below(self.attack), _share_below(self.live[..., ::-1])[..., ::-1]
 
     def auc(self) -> Floats:
         apcer, bpcer = self.error_rates()
@@ -103,15 +104,19 @@ def eer_threshold(scores: ArrayLike, is_attack: ArrayLike) -> float:
 
     It lies midway between two scores, so that it carries over to samples that fall in the gap.
     """
+    thresholds, apcer, bpcer = operating_points(scores, is_attack)
+    if len(thresholds) == 2:
+        return float(thresholds[0])
+    imbalance, errors = np.abs(apcer - bpcer)[1:-1].round(12), (apcer + bpcer)[1:-1]
+    return float(thresholds[1 + np.argmin(np.where(imbalance == imbalance.min(), errors, np.inf))])
+
+
+def operating_points(scores: ArrayLike, is_attack: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """Rising thresholds, with the APCER and BPCER of each: the lowest score, each midpoint, and one above all."""
     distinct, tally = _tally(scores, is_attack)
-    if len(distinct) == 1:
-        return float(distinct[0])
-    apcer, bpcer = (rates[1:-1] for rates in tally.error_rates())
-    imbalance = np.abs(apcer - bpcer).round(12)
-    gap = np.argmin(np.where(imbalance == imbalance.min(), apcer + bpcer, np.inf))
-    below, above = distinct[gap : gap + 2]
     # Between neighbouring floats the midpoint may round down onto the lower one.
-    return float(max(below / 2 + above / 2, np.nextafter(below, above)))
+    middles = np.maximum(distinct[:-1] / 2 + distinct[1:] / 2, np.nextafter(distinct[:-1], np.inf))
+    return np.concatenate([distinct[:1], middles, np.nextafter(distinct[-1:], np.inf)]), *tally.error_rates()
 
 
 def _tally(scores: ArrayLike, is_attack: ArrayLike) -> tuple[Floats, Tally]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pad_ensemble.metrics.arrays import Codes, Floats
+from pad_ensemble.core.arrays import Codes, Floats
 
 
 def pool_by_video(scores: ArrayLike, videos: Codes) -> Floats:

@@ -6,16 +6,17 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, Literal
 
-from pad_ensemble.errors import PadError, unknown
+from pad_ensemble.core.errors import PadError, unknown
 
 Folder = Literal["models", "fusion", "pipelines", "submissions"]
 KINDS: dict[Folder, str] = {"models": "member", "fusion": "strategy", "pipelines": "pipeline", "submissions": "format"}
 MAX_RECIPE_BYTES = 1 << 20
 
 
-def built_in(folder: Folder) -> dict[str, Path]:
+def built_in(folder: Folder, with_bases: bool = False) -> dict[str, Path]:
+    """A name that starts with an underscore is a base: a part of a recipe, for others to extend."""
     files = Path(str(resources.files(f"pad_ensemble.recipes.{folder}"))).glob("*.toml")
-    return {file.stem: file for file in sorted(files)}
+    return {file.stem: file for file in sorted(files) if with_bases or not file.stem.startswith("_")}
 
 
 def is_recipe_file(source: str | Path) -> bool:
@@ -31,9 +32,9 @@ def find_recipe(folder: Folder, name_or_file: str | Path) -> Path:
     name = str(name_or_file)
     if is_recipe_file(name):
         return Path(name)
-    recipes = built_in(folder)
+    recipes = built_in(folder, with_bases=True)
     if name not in recipes:
-        raise unknown(KINDS[folder], name, recipes)
+        raise unknown(KINDS[folder], name, built_in(folder))
     return recipes[name]
 
 
@@ -57,6 +58,11 @@ def catalogue() -> dict[str, dict[str, dict[str, str]]]:
         }
         for folder, kind in KINDS.items()
     }
+
+
+def beside(file: Path, name: str) -> str:
+    """A recipe file that another names is found beside it."""
+    return str(file.parent / name) if is_recipe_file(name) else name
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

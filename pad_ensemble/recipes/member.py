@@ -1,20 +1,25 @@
 """A member's recipe: network, views, losses, score head and schedule."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from pad_ensemble.errors import PadError
-from pad_ensemble.recipes.files import find_recipe, is_recipe_file, merged, read_recipe
-from pad_ensemble.settings import Settings
-from pad_ensemble.views.settings import Augment, Views
+from pad_ensemble.core.errors import PadError
+from pad_ensemble.core.settings import Settings
+from pad_ensemble.imaging.views import Views
+from pad_ensemble.recipes.extending import load_recipe
+from pad_ensemble.recipes.files import find_recipe, flattened, is_recipe_file, merged, read_recipe
 
 ScheduleName = Literal["full", "short"]
+Mix = Literal["vh-mixup", "mixed-concat", "random-square", "random-interval"]
 TIMM_PREFIX = "timm:"
 # `timm:NAME` and `module:callable` borrow the rest of their recipe from this member.
 TEMPLATE = "resnet18"
+# Classes of these libraries only change images, so naming one takes no trust.
+LIBRARY_TRANSFORM = re.compile(r"(albumentations|torchvision\.transforms(\.v2)?):[A-Z]\w*")
 
 
 class Part(Settings):
@@ -41,7 +46,37 @@ class Network(Part):
         return ":" in self.name and not self.name.startswith(TIMM_PREFIX)
 
 
+class Transform(Part):
+    """An augmentation as `module:callable`: the user's own, or a class of albumentations or torchvision."""
+
+    name: str = Field(pattern=":")
+
+
+class Augment(Settings):
+    """Strengths are the largest change either way; 0 is off."""
+
+    flip: bool = True
+    rotate_degrees: float = Field(default=0, ge=0, le=180)
+    zoom: float = Field(default=0, ge=0, lt=1)
+    shift: float = Field(default=0, ge=0, lt=1)
+    brightness: float = Field(default=0, ge=0)
+    contrast: float = Field(default=0, ge=0)
+    saturation: float = Field(default=0, ge=0)
+    colour_cast: float = Field(default=0, ge=0)
+    gamma: float = Field(default=0, ge=0)
+    noise: float = Field(default=0, ge=0)
+    blur_chance: float = Field(default=0, ge=0, le=1)
+    # The share of views that are dimmed, over-exposed or compressed, and of attacks that give way to noise.
+    degrade_chance: float = Field(default=0, ge=0, le=1)
+    junk_chance: float = Field(default=0, ge=0, le=1)
+    cutout_chance: float = Field(default=0, ge=0, le=1)
+    mix: tuple[Mix, ...] = ()
+    mix_chance: float = Field(default=0.5, ge=0, le=1)
+    transforms: tuple[Transform, ...] = ()
+
+
 class LossTerm(Part):
+    # One of ours, or `module:callable`.
     kind: str
     # 0 leaves the term out.
     weight: float = Field(default=1, ge=0)
@@ -57,6 +92,8 @@ class Schedule(Settings):
     epochs: float | None = Field(default=None, gt=0)
     steps: int | None = Field(default=None, ge=1)
     batch_size: int = Field(ge=2)
+    # Batches are half live and half attack. With "domain", each half comes from its domains in equal parts.
+    balance: Literal["class", "domain"] = "class"
     # Split each batch into this many passes, to save memory.
     accumulate: int = Field(default=1, ge=1)
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
@@ -90,6 +127,13 @@ class MemberRecipe(Settings):
     score: Score = Field(default_factory=Score)
     schedule: Schedule
 
+    @property
+    def users_code(self) -> list[str]:
+        """Each `module:callable` that training runs, and so must be trusted."""
+        losses = [term.kind for term in self.losses.values() if ":" in term.kind and term.weight]
+        transforms = [each.name for each in self.augment.transforms if not LIBRARY_TRANSFORM.fullmatch(each.name)]
+        return [*([self.network.name] if self.network.is_users_code else []), *losses, *transforms]
+
     def changed(self, changes: Mapping[str, Any], origin: object) -> Self:
         values = self.model_dump(mode="json")
         if "schedule.epochs" in changes:
@@ -101,27 +145,30 @@ def load_member_recipe(source: str | Path, schedule: ScheduleName = "full") -> M
     """A built-in name, a TOML file, `timm:NAME` or `module:callable`. The `[short]` table is laid over the rest."""
     names_a_network = ":" in str(source) and not is_recipe_file(source)
     file = find_recipe("models", TEMPLATE if names_a_network else source)
-    values = read_recipe(file)
+    values = load_recipe("models", file)
     short = values.pop("short", {})
     if not isinstance(short, Mapping):
         raise PadError(f"{file}: short must be a table, as in [short.schedule].")
     if names_a_network:
         network = {"name": source, "pretrained": str(source).startswith(TIMM_PREFIX)}
         values |= {"description": f"{source} on resized faces", "network": network}
-        if network["pretrained"]:
-            values["views"]["size"] = _size_for_timm(str(source).removeprefix(TIMM_PREFIX), values["views"]["size"])
     recipes = {"full": MemberRecipe.checked(values, file), "short": MemberRecipe.checked(merged(values, short), file)}
-    return recipes[schedule]
+    recipe = recipes[schedule]
+    if names_a_network or "views.size" not in flattened(read_recipe(file)):
+        return with_a_size_that_fits(recipe)
+    return recipe
 
 
-def _size_for_timm(model: str, preferred: int) -> int:
-    """The model's own size where it takes no other, or none that small."""
+def with_a_size_that_fits(recipe: MemberRecipe) -> MemberRecipe:
+    """For a size that was only inherited. A timm model gets its own where it takes no other, or none that small."""
+    if not recipe.network.name.startswith(TIMM_PREFIX):
+        return recipe
     import timm
 
     try:
-        config = timm.get_pretrained_cfg(model)
+        config = timm.get_pretrained_cfg(recipe.network.name.removeprefix(TIMM_PREFIX))
     except RuntimeError:  # An unknown name is reported, with the nearest known one, when the network is built.
-        config = None
-    if config is None or not (config.fixed_input_size or preferred < (config.min_input_size or (0,))[-1]):
-        return preferred
-    return config.input_size[-1]
+        return recipe
+    if config and (config.fixed_input_size or recipe.views.size < (config.min_input_size or (0,))[-1]):
+        return recipe.changed({"views.size": config.input_size[-1]}, recipe.network.name)
+    return recipe

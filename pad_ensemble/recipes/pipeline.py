@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from pad_ensemble.recipes.files import find_recipe, flattened, is_recipe_file, read_recipe
-from pad_ensemble.settings import Settings
+from pad_ensemble.core.settings import Settings
+from pad_ensemble.recipes.extending import load_recipe
+from pad_ensemble.recipes.files import find_recipe, flattened
 
 
 class PipelineRecipe(Settings):
@@ -20,12 +21,5 @@ class PipelineRecipe(Settings):
 
 
 def load_pipeline_recipe(source: str | Path) -> PipelineRecipe:
-    """The recipe files that a pipeline names are found beside it."""
-    file = find_recipe("pipelines", source)
-    recipe = PipelineRecipe.checked(read_recipe(file), file)
-
-    def beside(name: str) -> str:
-        return str(file.parent / name) if is_recipe_file(name) else name
-
-    named = {"members": tuple(map(beside, recipe.members)), "fusions": tuple(map(beside, recipe.fusions))}
-    return recipe.model_copy(update=named | {"format": beside(recipe.format), "set": flattened(recipe.set)})
+    recipe = PipelineRecipe.checked(load_recipe("pipelines", source), find_recipe("pipelines", source))
+    return recipe.model_copy(update={"set": flattened(recipe.set)})

@@ -6,15 +6,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.datasets.leaks import Check
-from pad_ensemble.datasets.manifest import attack_flags, column
-from pad_ensemble.datasets.store import PixelStore
+from pad_ensemble.core.arrays import Flags, Floats
+from pad_ensemble.data.leaks import Check
+from pad_ensemble.data.manifest import attack_flags, column
+from pad_ensemble.data.store import PixelStore
 from pad_ensemble.fusion import FittedFusion, Scale
-from pad_ensemble.imaging.quality import Declined
-from pad_ensemble.metrics import Figures, Flags, Floats, Metric
+from pad_ensemble.imaging.views import Views
+from pad_ensemble.inference.quality import Declined
+from pad_ensemble.metrics import Metric, Metrics
 from pad_ensemble.metrics.decisions import wrong_decisions
-from pad_ensemble.views.settings import Views
-from pad_ensemble.workspace.records import Split, Training, ValFigures
+from pad_ensemble.workspace.records import FusionMetrics, Split, Training
 
 
 @dataclass(frozen=True)
@@ -46,18 +47,18 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class Model:
     """A member or a fusion, with its figures on the split that the report is about."""
 
     name: str
     kind: str
     scale: Scale
     threshold: float
-    figures: Figures
+    figures: Metrics
     intervals: dict[str, tuple[float, float]]
     uncertain: int
     declined: Declined | None
-    per_video: Figures | None
+    per_video: Metrics | None
     # By split, in its order. An unreadable image has NaN.
     scores: dict[str, Floats]
     hard_cases: dict[str, Flags]
@@ -78,7 +79,7 @@ class Fusion:
     """The current fusion."""
 
     fitted: FittedFusion
-    on_val: ValFigures
+    on_val: FusionMetrics
     # The metric on val once it is refitted without each member, and with them all.
     without: dict[str, float]
     with_all: float | None
@@ -95,10 +96,10 @@ class Measured:
     part: Part
     val: Part
     metric: Metric
-    entrants: list[Entrant]
+    models: list[Model]
     # What the report leads with: the current fusion, or else `best_on_val`.
-    leader: Entrant
-    best_on_val: Entrant
+    leader: Model
+    best_on_val: Model
     fusion: Fusion | None
     trained: dict[str, Trained]
     resampled: str
@@ -106,14 +107,14 @@ class Measured:
     leaks: list[str]
 
     @property
-    def members(self) -> list[Entrant]:
-        return [entrant for entrant in self.entrants if entrant.kind == "member"]
+    def members(self) -> list[Model]:
+        return [model for model in self.models if model.kind == "member"]
 
     @property
-    def ranked(self) -> list[Entrant]:
+    def ranked(self) -> list[Model]:
         """Fusions, then members, each from the best down."""
         sign = -1 if self.metric.higher_is_better else 1
-        return sorted(self.entrants, key=lambda each: (each.kind, sign * each.figures.metric, each.figures.eer))
+        return sorted(self.models, key=lambda each: (each.kind, sign * each.figures.metric, each.figures.eer))
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pad_ensemble.metrics import Codes, Flags, Floats, eer
-from pad_ensemble.report.contents import Entrant, Measured, Part
+from pad_ensemble.core.arrays import Codes, Flags, Floats
+from pad_ensemble.metrics import eer
+from pad_ensemble.report.contents import Measured, Model, Part
 
-# A member that errs more often than this on val has no say on labels, and one member alone is no jury.
-WORST_JUROR_EER, FEWEST_JURORS = 0.2, 2
+# A member that errs more often than this on val has no say on labels, and it takes more than one to outvote a label.
+WORST_VOTER_EER, FEWEST_VOTERS = 0.2, 2
 
 
 @dataclass(frozen=True)
 class Doubts:
-    jurors: int
+    voters: int
     # The doubtful rows of each labelled split that has scores.
     rows: list[tuple[Part, Codes]]
 
@@ -31,10 +32,10 @@ class Overlap:
     fool_all: int
 
 
-def worst_first(entrant: Entrant, part: Part, among: Flags) -> Codes:
+def worst_first(model: Model, part: Part, among: Flags) -> Codes:
     """The rows of `among` that it gets wrong, from the one furthest past its threshold."""
-    rows = np.flatnonzero(entrant.is_wrong(part) & among)
-    scores = entrant.scores[part.name][rows]
+    rows = np.flatnonzero(model.is_wrong(part) & among)
+    scores = model.scores[part.name][rows]
     return rows[np.argsort(np.where(part.is_attack[rows], scores, -scores), kind="stable")]
 
 
@@ -50,18 +51,18 @@ def error_overlap(measured: Measured) -> Overlap:
 
 def likely_mislabelled(measured: Measured, parts: Sequence[Part]) -> Doubts | None:
     """The samples whose label all able members confidently contradict. None where there are too few such members."""
-    jury = [member for member in measured.members if eer(*member.readable(measured.val)) <= WORST_JUROR_EER]
-    if len(jury) < FEWEST_JURORS:
+    voters = [member for member in measured.members if eer(*member.readable(measured.val)) <= WORST_VOTER_EER]
+    if len(voters) < FEWEST_VOTERS:
         return None
     doubted = []
     for part in parts:
         if part.name in measured.leader.scores and (part.split.live or part.split.attack):
-            verdicts = [_contradicts(member, part, measured.val) for member in jury]
+            verdicts = [_contradicts(member, part, measured.val) for member in voters]
             doubted.append((part, np.flatnonzero(np.all(verdicts, axis=0))))
-    return Doubts(len(jury), doubted)
+    return Doubts(len(voters), doubted)
 
 
-def _contradicts(member: Entrant, part: Part, val: Part) -> Flags:
+def _contradicts(member: Model, part: Part, val: Part) -> Flags:
     """Wrong, and over halfway from its threshold to the other class's median on val.
 
     That needs no common scale, so it serves for raw and for uncalibrated scores alike.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jinja2
 
-from pad_ensemble.progress import duration, percent
+from pad_ensemble.core.progress import duration, percent
 from pad_ensemble.report import mistakes, pictures, plots
 from pad_ensemble.report.contents import Contents
 

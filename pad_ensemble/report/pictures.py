@@ -1,18 +1,18 @@
 """Thumbnails of samples, and of the views that members cut from them."""
 
 import base64
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from pad_ensemble.datasets.manifest import has
-from pad_ensemble.errors import PadError
+from pad_ensemble.core.arrays import evenly_spaced
+from pad_ensemble.core.errors import PadError
+from pad_ensemble.data.manifest import has
+from pad_ensemble.imaging.crops import scoring_views, shrunk
 from pad_ensemble.imaging.faces import Face, Pixels
-from pad_ensemble.metrics import Codes
 from pad_ensemble.report.contents import Part, Trained
-from pad_ensemble.views.crops import scoring_views
 
 LONGEST_SIDE = 128
 BOX_COLOUR = (255, 214, 10)
@@ -62,39 +62,37 @@ def contact_sheet(part: Part) -> dict[str, list[Tile]]:
 
 
 def member_views(member: Trained, part: Part) -> dict[str, list[str]]:
-    """Some of the views that the member scores, of one sample of each class. Its planes lie side by side."""
-    planes, shown = member.views.planes, {}
-    whites = [member.training.levels[plane].white for plane in planes]
+    """Some of the views that the member scores, of one sample of each class. Its modalities lie side by side."""
+    modalities, shown = member.views.planes, {}
+    whites = [member.training.levels[modality].white for modality in modalities]
     for label, rows in part.classes.items():
-        faces = _faces(part, int(rows.argmax()), planes)
-        if len(faces) == len(planes):
+        faces = _faces(part, int(rows.argmax()), modalities)
+        if len(faces) == len(modalities):
             views = scoring_views(member.views, faces)
-            shown[label] = [
-                _encoded(
-                    np.hstack(
-                        [_shrunk(_in_8_bits(*each)) for each in zip(np.dsplit(view, len(planes)), whites, strict=True)]
-                    )
-                )
-                for view in views[_spread(np.arange(len(views)), VIEWS_SHOWN)]
-            ]
+            shown[label] = [_side_by_side(view, whites) for view in _spread(views, VIEWS_SHOWN)]
     return shown
 
 
-def _spread(rows: Codes, count: int = PER_STRIP) -> Codes:
-    """Evenly spaced, which spreads them over the subjects."""
-    return rows[np.linspace(0, len(rows) - 1, min(count, len(rows)), dtype=int)]
+def _spread(items: Pixels, count: int = PER_STRIP) -> Pixels:
+    """Evenly spaced, which spreads rows over the subjects."""
+    return items[evenly_spaced(len(items), count)]
 
 
-def _faces(part: Part, row: int, planes: Collection[str]) -> dict[str, Face]:
+def _side_by_side(view: Pixels, whites: Sequence[float]) -> str:
+    images = [_in_8_bits(*each) for each in zip(np.dsplit(view, len(whites)), whites, strict=True)]
+    return _encoded(np.hstack([shrunk(image, LONGEST_SIDE)[0] for image in images]))
+
+
+def _faces(part: Part, row: int, modalities: Collection[str]) -> dict[str, Face]:
     try:
-        return part.store.faces(row, planes) if part.store else {}
+        return part.store.faces(row, modalities) if part.store else {}
     except PadError:
         # Without stored pixels the file may have gone or changed. The figures still hold.
         return {}
 
 
 def _thumbnail(face: Face) -> str:
-    pixels = _shrunk(face.pixels).copy()
+    pixels = shrunk(face.pixels, LONGEST_SIDE)[0].copy()
     if face.box:
         left, top, right, bottom = face.box.scaled(*np.divide(pixels.shape, face.pixels.shape)[1::-1])
         cv2.rectangle(pixels, (left, top), (right - 1, bottom - 1), BOX_COLOUR)
@@ -103,12 +101,6 @@ def _thumbnail(face: Face) -> str:
 
 def _in_8_bits(pixels: Pixels, white: float) -> Pixels:
     return (pixels * (255 / white)).clip(0, 255).astype(np.uint8)
-
-
-def _shrunk(pixels: Pixels) -> Pixels:
-    scale = min(LONGEST_SIDE / max(pixels.shape[:2]), 1)
-    height, width = (max(round(side * scale), 1) for side in pixels.shape[:2])
-    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
 
 
 def _encoded(pixels: Pixels) -> str:

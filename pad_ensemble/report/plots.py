@@ -16,9 +16,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
-from pad_ensemble.metrics import Flags, Floats, logit
+from pad_ensemble.core.arrays import Flags, Floats
+from pad_ensemble.metrics import logit
 from pad_ensemble.metrics.roc import Tally
-from pad_ensemble.report.contents import Entrant, Measured, Part
+from pad_ensemble.report.contents import Measured, Model, Part
 from pad_ensemble.report.pictures import data_uri
 from pad_ensemble.workspace.records import Training
 
@@ -45,7 +46,7 @@ FEWEST_BINS, MOST_BINS = 20, 60
 CURVE_STEP = 0.02
 DET_TICKS = np.array([1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8])
 
-Curves = Mapping[Entrant, tuple[Floats, Floats]]
+Curves = Mapping[Model, tuple[Floats, Floats]]
 
 
 @contextmanager
@@ -55,7 +56,7 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def curve_colours(measured: Measured) -> dict[Entrant, str]:
+def curve_colours(measured: Measured) -> dict[Model, str]:
     """The few curves that get a colour: the leader, then members before other fusions. The rest are faint."""
     others = [each for each in measured.ranked if each is not measured.leader]
     others.sort(key=lambda each: (each is not measured.best_on_val, each.kind != "member"))
@@ -63,7 +64,7 @@ def curve_colours(measured: Measured) -> dict[Entrant, str]:
 
 
 def roc_and_det(measured: Measured) -> tuple[str, str]:
-    curves = {entrant: error_curve(*entrant.readable(measured.part)) for entrant in measured.entrants}
+    curves = {model: error_curve(*model.readable(measured.part)) for model in measured.models}
     return _roc(measured, curves), _det(measured, curves)
 
 
@@ -75,26 +76,26 @@ def error_curve(scores: Floats, is_attack: Flags) -> tuple[Floats, Floats]:
     return apcer, bpcer
 
 
-def distribution(entrant: Entrant, part: Part, width: float = 4.8, height: float = 2.3) -> str:
-    """Each class's scores. All the plots of one entrant share their axis, so that a shift between splits shows."""
-    on_axis = logit if entrant.scale == "probability" else np.asarray
-    threshold = float(on_axis(entrant.threshold))
-    ends = on_axis([np.nanquantile(scores, [0.001, 0.999]) for scores in entrant.scores.values()])
+def distribution(model: Model, part: Part, width: float = 4.8, height: float = 2.3) -> str:
+    """Each class's scores. All the plots of one model share their axis, so that a shift between splits shows."""
+    on_axis = logit if model.scale == "probability" else np.asarray
+    threshold = float(on_axis(model.threshold))
+    ends = on_axis([np.nanquantile(scores, [0.001, 0.999]) for scores in model.scores.values()])
     low, high = min(ends.min(), threshold), max(ends.max(), threshold)
     room = 0.03 * (high - low) or 1
     bins = int(np.clip(2 * np.sqrt(len(part.samples)), FEWEST_BINS, MOST_BINS))
     edges = np.linspace(low - room, high + room, bins + 1)
 
-    axes, scores = _axes(width, height, left=0.2), entrant.scores[part.name]
+    axes, scores = _axes(width, height, left=0.2), model.scores[part.name]
     for label, rows in part.classes.items():
         values = on_axis(scores[rows & ~np.isnan(scores)]).clip(low, high)
         shares = np.histogram(values, edges)[0] / max(len(values), 1)
         # The square root keeps the tails in sight, and the errors are in the tails.
         axes.stairs(np.sqrt(shares), edges, fill=True, color=CLASS_COLOURS[label], alpha=0.55)
     axes.axvline(threshold, color=INK, linewidth=1, linestyle="--")
-    if entrant.scale == "probability":
+    if model.scale == "probability":
         _probability_ticks(axes, edges[0], edges[-1])
-    axes.set(xlim=edges[[0, -1]], yticks=[], xlabel="p_attack" if entrant.scale == "probability" else "raw score")
+    axes.set(xlim=edges[[0, -1]], yticks=[], xlabel="p_attack" if model.scale == "probability" else "raw score")
     axes.spines["left"].set_visible(False)
     return _source(axes)
 
@@ -119,17 +120,17 @@ def _roc(measured: Measured, curves: Curves) -> str:
     metric, split = measured.metric, measured.part.split
     if metric.positive == "attack":
         negative, count = "live", split.live
-        points = {entrant: (bpcer[::-1], 1 - apcer[::-1]) for entrant, (apcer, bpcer) in curves.items()}
+        points = {model: (bpcer[::-1], 1 - apcer[::-1]) for model, (apcer, bpcer) in curves.items()}
     else:
         negative, count = "attack", split.attack
-        points = {entrant: (apcer, 1 - bpcer) for entrant, (apcer, bpcer) in curves.items()}
+        points = {model: (apcer, 1 - bpcer) for model, (apcer, bpcer) in curves.items()}
     least = min(1 / count, metric.fpr if metric.name == "tpr" else 1, 0.1) / 1.5
     decades = 10.0 ** np.arange(np.ceil(np.log10(least)), 1)
     # Good curves hug the top, so the axis spans only what the coloured ones miss where the metric is read.
-    missed = max(1 - np.interp(max(metric.fpr, 1 / count), *points[entrant]) for entrant in curve_colours(measured))
+    missed = max(1 - np.interp(max(metric.fpr, 1 / count), *points[model]) for model in curve_colours(measured))
     span = float(np.clip(1.6 * missed, 0.005, 1))
 
-    axes = _curve_axes(measured, {entrant: (fpr.clip(min=least / 10), tpr) for entrant, (fpr, tpr) in points.items()})
+    axes = _curve_axes(measured, {model: (fpr.clip(min=least / 10), tpr) for model, (fpr, tpr) in points.items()})
     if metric.name == "tpr":
         axes.axvline(metric.fpr, color=INK, linewidth=0.8, linestyle="--")
     axes.set(xscale="log", xlim=(least, 1), ylim=(1 - span, 1 + 0.02 * span))
@@ -142,8 +143,8 @@ def _roc(measured: Measured, curves: Curves) -> str:
 
 def _det(measured: Measured, curves: Curves) -> str:
     split = measured.part.split
-    axes = _curve_axes(measured, {entrant: (_deviates(x), _deviates(y)) for entrant, (x, y) in curves.items()})
-    worst_eer = max(entrant.figures.eer for entrant in curve_colours(measured))
+    axes = _curve_axes(measured, {model: (_deviates(x), _deviates(y)) for model, (x, y) in curves.items()})
+    worst_eer = max(model.figures.eer for model in curve_colours(measured))
     limits = _deviates(np.array([min(0.7 / max(split.live, split.attack), 0.01), np.clip(4 * worst_eer, 0.25, 0.9)]))
     axes.plot(limits, limits, color=INK, linewidth=0.8, linestyle="--")
     for axis in (axes.xaxis, axes.yaxis):
@@ -155,10 +156,10 @@ def _det(measured: Measured, curves: Curves) -> str:
 def _curve_axes(measured: Measured, points: Curves) -> Axes:
     axes, colours = _axes(4.8, 3.4, left=0.78), curve_colours(measured)
     axes.grid()
-    for entrant, (across, up) in points.items():
-        prominence = 2 if entrant is measured.leader else 1 if entrant in colours else 0
+    for model, (across, up) in points.items():
+        prominence = 2 if model is measured.leader else 1 if model in colours else 0
         width = (0.7, 1.2, 2.2)[prominence]
-        axes.plot(across, up, color=colours.get(entrant, FAINT), linewidth=width, zorder=2 + prominence)
+        axes.plot(across, up, color=colours.get(model, FAINT), linewidth=width, zorder=2 + prominence)
     return axes
 
 

@@ -7,8 +7,8 @@ import csv
 import zipfile
 from pathlib import Path
 
-from pad_ensemble.errors import PadError
-from pad_ensemble.plugins import load_plugin
+from pad_ensemble.core.errors import PadError
+from pad_ensemble.core.plugins import load_plugin
 from pad_ensemble.submissions._cells import cells
 from pad_ensemble.submissions._format import Format, Row
 from pad_ensemble.submissions._listing import read_listing

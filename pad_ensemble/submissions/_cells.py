@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.datasets.ids import forward_slashes, other_modality
-from pad_ensemble.datasets.manifest import LABEL_COLUMNS, attack_flags, column, has
-from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.data.ids import forward_slashes, other_modality
+from pad_ensemble.data.manifest import LABEL_COLUMNS, attack_flags, column, has
 
 
 def cells(name: str, samples: pd.DataFrame) -> pd.Series:
@@ -29,15 +29,15 @@ def _from_labels(name: str, samples: pd.DataFrame) -> pd.Series:
     return column(samples, name).replace("", "attack").where(is_attack, "")
 
 
-def _as_listed(plane: str, samples: pd.DataFrame) -> pd.Series:
+def _as_listed(modality: str, samples: pd.DataFrame) -> pd.Series:
     """The path of a depth or IR image, starting from the same folder as the id does."""
-    if not has(samples, plane):
-        paths = other_modality(samples["id"], plane)
+    if not has(samples, modality):
+        paths = other_modality(samples["id"], modality)
         if (paths != samples["id"]).all():
             return paths
     else:
-        triples = zip(forward_slashes(samples["id"]), samples["path"], samples[plane], strict=True)
+        triples = zip(forward_slashes(samples["id"]), samples["path"], samples[modality], strict=True)
         paths = pd.Series([other.removeprefix(path.removesuffix(id_)) for id_, path, other in triples], dtype=str)
-        if (paths.to_numpy() != samples[plane].to_numpy()).all():
+        if (paths.to_numpy() != samples[modality].to_numpy()).all():
             return paths
-    raise PadError(f"This format repeats each sample's {plane} path. Give the organisers' list with --list.")
+    raise PadError(f"This format repeats each sample's {modality} path. Give the organisers' list with --list.")

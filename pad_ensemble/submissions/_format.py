@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from pad_ensemble.errors import PadError
+from pad_ensemble.core.errors import PadError
+from pad_ensemble.core.plugins import load_plugin
+from pad_ensemble.core.settings import Settings
 from pad_ensemble.metrics import Metric, Positive
-from pad_ensemble.plugins import load_plugin
-from pad_ensemble.settings import Settings
 
 Row = list[str | float]
 

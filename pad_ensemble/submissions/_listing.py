@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from pad_ensemble.datasets.ids import ID_NAMES, places
-from pad_ensemble.datasets.tables import WHOLE_LINE, column_key, find_header, read_list, read_table, require_unique
+from pad_ensemble.data.ids import ID_NAMES, places
+from pad_ensemble.data.tables import WHOLE_LINE, column_key, find_header, read_list, read_table, require_unique
 from pad_ensemble.submissions._format import Format
 
 

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.submissions._format import Format, Row
 
 

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable
 from typing import Any
 
-from pad_ensemble.errors import PadError, first_few
+from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.submissions._format import Format, Row
 
 

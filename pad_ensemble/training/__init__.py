@@ -1,1 +1,1 @@
-"""The one training loop and the one scoring loop. `scoring` and `levels` need no torch."""
+"""The one training loop, and what it is fed."""

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from pad_ensemble.models.member import Member
+from pad_ensemble.nn.classifier import Classifier
 from pad_ensemble.training.devices import autocast
 
 
-def refit_batch_norms(member: Member, batches: Iterable[Tensor], precision: str) -> None:
+def refit_batch_norms(member: Classifier, batches: Iterable[Tensor], precision: str) -> None:
     """The statistics become the plain mean over `batches` of images. Frozen layers keep theirs."""
     momenta = {
         norm: norm.momentum for norm in member.train().modules() if isinstance(norm, _BatchNorm) and norm.training

@@ -1,7 +1,6 @@
 """Training batches. Batch number n depends only on the seed and on n, so a resumed run sees the same ones."""
 
 from collections.abc import Collection, Mapping
-from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -9,37 +8,20 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from pad_ensemble.datasets.store import PixelStore
+from pad_ensemble.core.arrays import Codes, Flags
+from pad_ensemble.core.errors import PadError
+from pad_ensemble.data.store import PixelStore
+from pad_ensemble.imaging.crops import training_view
 from pad_ensemble.imaging.faces import Pixels
-from pad_ensemble.metrics import Codes, Flags
-from pad_ensemble.models.member import per_channel, to_images
-from pad_ensemble.training.labels import MAP_PLANES, Labels
-from pad_ensemble.views.augment import augmented
-from pad_ensemble.views.batch import Batch, Target
-from pad_ensemble.views.crops import training_view
-from pad_ensemble.views.degrade import degraded
-from pad_ensemble.views.settings import Augment, Levels, Views
-
-
-class BalancedSampler:
-    """Half live and half attack. Each class is gone through in a fresh order before any sample comes again."""
-
-    def __init__(self, is_attack: Flags, seed: int) -> None:
-        self.classes, self.seed = [np.flatnonzero(~is_attack), np.flatnonzero(is_attack)], seed
-        self.shuffled = lru_cache(8)(self._shuffled)
-
-    def rows(self, number: int, size: int) -> Codes:
-        positions = np.arange(number * size, (number + 1) * size)
-        rows = np.empty(size, dtype=np.int64)
-        for label, members in enumerate(self.classes):
-            slots = np.flatnonzero(positions % 2 == label)
-            laps, places = np.divmod(positions[slots] // 2, len(members))
-            for lap in set(laps.tolist()):
-                rows[slots[laps == lap]] = self.shuffled(label, lap)[places[laps == lap]]
-        return rows
-
-    def _shuffled(self, label: int, lap: int) -> Codes:
-        return np.random.default_rng([self.seed, 1 + label, lap]).permutation(self.classes[label])
+from pad_ensemble.imaging.views import Levels, Views
+from pad_ensemble.nn.batch import Batch, Target
+from pad_ensemble.nn.classifier import per_channel, to_images
+from pad_ensemble.recipes.member import Augment
+from pad_ensemble.training.augmentation.degrading import degraded
+from pad_ensemble.training.augmentation.on_device import augmented
+from pad_ensemble.training.augmentation.transforms import Transforms
+from pad_ensemble.training.labels import MAP_MODALITIES, Labels
+from pad_ensemble.training.sampling import BalancedSampler
 
 
 class RawBatch(NamedTuple):
@@ -48,10 +30,10 @@ class RawBatch(NamedTuple):
     rng: Generator
 
 
-def map_planes(targets: Collection[str], labels: Labels) -> list[str]:
+def map_modalities(targets: Collection[str], labels: Labels) -> list[str]:
     """The stored maps that these targets are made from."""
-    wanted = {labels.live_map_plane if name == "live_map" else name for name in targets}
-    return [plane for plane in MAP_PLANES if plane in wanted & labels.available]
+    wanted = {labels.live_map_modality if name == "live_map" else name for name in targets}
+    return [modality for modality in MAP_MODALITIES if modality in wanted & labels.available]
 
 
 class Batches:
@@ -63,32 +45,33 @@ class Batches:
         views: Views,
         augment: Augment,
         levels: Mapping[str, Levels],
-        seed: int,
+        sampler: BalancedSampler,
     ) -> None:
         self.store, self.labels, self.targets = store, labels, targets
-        self.views, self.augment, self.levels, self.seed = views, augment, levels, seed
-        self.planes = [*views.planes, *map_planes(targets, labels)]
-        self.holds = {plane: store.holds(plane) for plane in self.planes}
-        self.dtype = np.uint16 if any(levels[plane].bits == 16 for plane in self.planes) else np.uint8
-        self.per_white = per_channel([levels[plane].white for plane in self.planes])
-        self.sampler = BalancedSampler(labels.is_attack, seed)
+        self.views, self.augment, self.levels, self.sampler = views, augment, levels, sampler
+        self.modalities = [*views.planes, *map_modalities(targets, labels)]
+        self.holds = {modality: store.holds(modality) for modality in self.modalities}
+        self.dtype = np.uint16 if any(levels[modality].bits == 16 for modality in self.modalities) else np.uint8
+        self.per_white = per_channel([levels[modality].white for modality in self.modalities])
+        self.transforms = Transforms(augment.transforms)
+        if augment.transforms and "rgb" not in views.planes:
+            raise PadError("augment.transforms change colour images, and views.planes has none.")
 
     def __len__(self) -> int:
         return len(self.store)
 
     def gather(self, number: int, size: int) -> RawBatch:
         """The host's part: raw pixels from the store."""
-        rows, rng = self.sampler.rows(number, size), np.random.default_rng([self.seed, 0, number])
-        pixels = np.empty((size, self.views.size, self.views.size, 3 * len(self.planes)), dtype=self.dtype)
+        rows, rng = self.sampler.rows(number, size), np.random.default_rng([self.sampler.seed, 0, number])
+        pixels = np.empty((size, self.views.size, self.views.size, 3 * len(self.modalities)), dtype=self.dtype)
         for slot, row, (down, across, coin) in zip(pixels, rows.tolist(), rng.random((size, 3)).tolist(), strict=True):
-            view = training_view(self.views, self.store.faces(row, self.planes), self.planes, down, across)
+            view = training_view(self.views, self.store.faces(row, self.modalities), self.modalities, down, across)
             slot[:] = view
             if self.augment.flip and coin < 0.5:
                 cv2.flip(slot, 1, slot)
-        if (self.augment.degrade_chance or self.augment.junk_chance) and "rgb" in self.planes:
-            first = 3 * self.planes.index("rgb")
-            for rgb, is_attack in zip(pixels[..., first : first + 3], self.labels.is_attack[rows], strict=True):
-                rgb[:] = degraded(rgb.astype(np.uint8), is_attack, self.augment, rng)
+        if "rgb" in self.modalities:
+            first = 3 * self.modalities.index("rgb")
+            self._augment_on_host(pixels[..., first : first + 3], self.labels.is_attack[rows], rng)
         return RawBatch(rows, pixels, rng)
 
     def finish(self, raw: RawBatch, device: torch.device) -> Batch:
@@ -96,13 +79,20 @@ class Batches:
         pixels = torch.from_numpy(raw.pixels)
         pixels = pixels.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else pixels.to(device)
         self.per_white = self.per_white.to(device)
-        planes, inputs = to_images(pixels, self.per_white), 3 * len(self.views.planes)
-        batch = Batch(planes[:, :inputs], {})
+        modalities, inputs = to_images(pixels, self.per_white), 3 * len(self.views.planes)
+        batch = Batch(modalities[:, :inputs], {})
         for name, (values, known) in self.labels.vectors(self.targets, raw.rows).items():
             batch.targets[name] = Target(batch.tensor(values), batch.tensor(known))
-        maps = {name: planes[:, 3 * place : 3 * place + 3] for place, name in enumerate(self.planes)}
+        maps = {name: modalities[:, 3 * place : 3 * place + 3] for place, name in enumerate(self.modalities)}
         batch.targets.update(self._map_targets(batch, maps, raw.rows))
         return augmented(batch, self.augment, self.views.planes, raw.rng)
+
+    def _augment_on_host(self, rgb: Pixels, is_attack: Flags, rng: Generator) -> None:
+        if self.augment.degrade_chance or self.augment.junk_chance:
+            for view, of_attack in zip(rgb, is_attack, strict=True):
+                view[:] = degraded(view.astype(np.uint8), of_attack, self.augment, rng)
+        if self.augment.transforms:
+            self.transforms.apply_to(rgb, rng)
 
     def _map_targets(self, batch: Batch, maps: Mapping[str, torch.Tensor], rows: Codes) -> dict[str, Target]:
         """An attack is flat and a live face reflects nothing, so those maps are zero whether given or not."""
@@ -116,5 +106,7 @@ class Batches:
             known = batch.tensor(self.holds["reflection_map"][rows] | ~is_attack)
             targets["reflection_map"] = Target(maps["reflection_map"] * attack, known)
         binary = Target(live.expand(-1, 1, self.views.size, self.views.size), label.known)
-        targets["live_map"] = targets["depth_map"] if self.labels.live_map_plane and "depth_map" in targets else binary
+        targets["live_map"] = (
+            targets["depth_map"] if self.labels.live_map_modality and "depth_map" in targets else binary
+        )
         return {name: target for name, target in targets.items() if name in self.targets}

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from pad_ensemble.errors import PadError, cause_of
-from pad_ensemble.progress import log
+from pad_ensemble.core.errors import PadError, cause_of
+from pad_ensemble.core.progress import log
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4

@@ -5,20 +5,20 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.datasets.manifest import CLASS_COLUMNS, attack_flags, column, has
-from pad_ensemble.errors import PadError, first_few
-from pad_ensemble.metrics import Codes, Flags, Floats
+from pad_ensemble.core.arrays import Codes, Flags, Floats
+from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.data.manifest import CLASS_COLUMNS, attack_flags, column, has
 
 UNKNOWN = -1
-MAP_PLANES = ("depth_map", "reflection_map")
+MAP_MODALITIES = ("depth_map", "reflection_map")
 
 
 class Labels:
-    """In every head of classes, live is class 0. With a `teacher`, its chances of attack stand in for the label."""
+    """In every head of classes, live is class 0. With a `teacher`, its p_attack stands in for the label."""
 
     def __init__(self, samples: pd.DataFrame, least_heads: Mapping[str, int], teacher: Floats | None = None) -> None:
         self.is_attack = attack_flags(samples)
-        self.chance_of_attack = self.is_attack.astype(np.float64) if teacher is None else teacher
+        self.p_attack = self.is_attack.astype(np.float64) if teacher is None else teacher
         self.heads = {"label": 2} | dict(least_heads)
         self.classes: dict[str, Codes] = {}
         for name in CLASS_COLUMNS:
@@ -26,10 +26,10 @@ class Labels:
                 codes = pd.factorize(samples[name].where(self.is_attack & (samples[name] != "")), sort=True)[0]
                 self.classes[name] = np.where(self.is_attack, np.where(codes < 0, UNKNOWN, codes + 1), 0)
                 self.heads[name] = max(self.heads[name], int(codes.max()) + 2)
-        self.available = {"label", "live_map", *self.classes, *(name for name in MAP_PLANES if has(samples, name))}
+        self.available = {"label", "live_map", *self.classes, *(name for name in MAP_MODALITIES if has(samples, name))}
         # Live samples with no depth map are left out of that loss, which is only bearable while most have one.
         has_depth = (column(samples, "depth_map") != "")[~self.is_attack].mean() >= 0.5
-        self.live_map_plane = "depth_map" if has_depth else None
+        self.live_map_modality = "depth_map" if has_depth else None
         if "attributes" in self.heads and has(samples, "attributes"):
             self.attributes, self.has_attributes = _attribute_bits(samples["attributes"])
             self.heads["attributes"] = self.attributes.shape[1]
@@ -37,9 +37,9 @@ class Labels:
 
     def vectors(self, names: Collection[str], rows: Codes) -> dict[str, tuple[Floats, Flags]]:
         """The values of each target that is not a map, and which rows have it."""
-        chance = self.chance_of_attack[rows]
+        p_attack = self.p_attack[rows]
         targets: dict[str, tuple[Floats, Flags]] = {}
-        targets["label"] = (np.column_stack([1 - chance, chance]), np.ones(len(rows), dtype=bool))
+        targets["label"] = (np.column_stack([1 - p_attack, p_attack]), np.ones(len(rows), dtype=bool))
         for name in self.classes.keys() & names:
             codes = self.classes[name][rows]
             targets[name] = (np.eye(self.heads[name])[codes], codes != UNKNOWN)

@@ -7,17 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from pad_ensemble.errors import PadError, unknown
-from pad_ensemble.models.losses import LOSSES, Loss
-from pad_ensemble.models.member import Member, output_named
-from pad_ensemble.models.options import with_options
+from pad_ensemble.core.errors import PadError, unknown
+from pad_ensemble.nn.batch import Batch
+from pad_ensemble.nn.classifier import Classifier, output_named
+from pad_ensemble.nn.losses import LOSSES, Loss, UsersLoss
+from pad_ensemble.nn.options import with_options
 from pad_ensemble.recipes.member import MemberRecipe, Schedule
 from pad_ensemble.training.devices import autocast
-from pad_ensemble.views.batch import Batch
 
 
 class Learner(nn.Module):
-    def __init__(self, member: Member, recipe: MemberRecipe, available_targets: Collection[str]) -> None:
+    def __init__(self, member: Classifier, recipe: MemberRecipe, available_targets: Collection[str]) -> None:
         super().__init__()
         self.member = member
         losses = _build_losses(recipe, _example_outputs(member, recipe))
@@ -50,11 +50,14 @@ class Learner(nn.Module):
 
 
 def _build_losses(recipe: MemberRecipe, example: Mapping[str, Tensor]) -> dict[str, Loss]:
-    losses = {}
+    losses: dict[str, Loss] = {}
     for name, term in recipe.losses.items():
-        if term.kind not in LOSSES:
+        if ":" not in term.kind and term.kind not in LOSSES:
             raise unknown("kind of loss", term.kind, LOSSES)
         if not term.weight:
+            continue
+        if ":" in term.kind:
+            losses[name] = UsersLoss(example, term.kind, term.options)
             continue
         if recipe.augment.mix and LOSSES[term.kind].needs_hard_labels:
             raise PadError(
@@ -64,7 +67,7 @@ def _build_losses(recipe: MemberRecipe, example: Mapping[str, Tensor]) -> dict[s
     return losses
 
 
-def _example_outputs(member: Member, recipe: MemberRecipe) -> Mapping[str, Tensor]:
+def _example_outputs(member: Classifier, recipe: MemberRecipe) -> Mapping[str, Tensor]:
     """The outputs of training mode, got without changing any BatchNorm statistics."""
     member.train()
     for module in member.modules():

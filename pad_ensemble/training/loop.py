@@ -12,12 +12,13 @@ import torch
 from torch._dynamo.exc import TorchDynamoException as CompilerError
 from torch.nn.parallel import DistributedDataParallel
 
-from pad_ensemble.errors import PadError, cause_of
-from pad_ensemble.progress import duration, log, progress_bar
+from pad_ensemble.core.errors import PadError, cause_of
+from pad_ensemble.core.progress import duration, log, progress_bar
+from pad_ensemble.core.threads import prefetched
 from pad_ensemble.recipes.member import Schedule
-from pad_ensemble.threads import prefetched
 from pad_ensemble.training.batch_norm import refit_batch_norms
 from pad_ensemble.training.batches import Batches, RawBatch
+from pad_ensemble.training.classifiers import on_device
 from pad_ensemble.training.devices import (
     can_compile,
     out_of_memory_named,
@@ -26,7 +27,6 @@ from pad_ensemble.training.devices import (
     tuned,
 )
 from pad_ensemble.training.learner import Learner
-from pad_ensemble.training.members import on_device
 from pad_ensemble.training.ranks import Ranks
 from pad_ensemble.training.snapshot import RunState, Validation
 from pad_ensemble.training.validation import Validator

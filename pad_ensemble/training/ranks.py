@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import distributed
 
-from pad_ensemble.errors import PadError
-from pad_ensemble.metrics import Codes, Floats
+from pad_ensemble.core.arrays import Codes, Floats
+from pad_ensemble.core.errors import PadError
 from pad_ensemble.training.devices import resolve_device
 
 Value = TypeVar("Value")

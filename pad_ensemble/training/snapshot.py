@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from pydantic import BaseModel
 
-from pad_ensemble.checksums import BLANK_CHECKSUM, sealed
+from pad_ensemble.core.checksums import BLANK_CHECKSUM, sealed
 from pad_ensemble.training.learner import Learner
 
 

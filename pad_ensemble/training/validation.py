@@ -5,16 +5,17 @@ import math
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.datasets.groups import group_codes
-from pad_ensemble.datasets.manifest import attack_flags
-from pad_ensemble.datasets.store import PixelStore
-from pad_ensemble.metrics import Floats, Metric, auc, eer
-from pad_ensemble.models.member import Member
+from pad_ensemble.core.arrays import Floats, evenly_spaced
+from pad_ensemble.data.groups import group_codes
+from pad_ensemble.data.manifest import attack_flags
+from pad_ensemble.data.store import PixelStore
+from pad_ensemble.imaging.views import Views
+from pad_ensemble.inference.scoring import score_rows
+from pad_ensemble.metrics import Metric, auc, eer
+from pad_ensemble.nn.classifier import Classifier
 from pad_ensemble.recipes.member import Schedule
-from pad_ensemble.training.members import scorer_of
+from pad_ensemble.training.classifiers import scorer_of
 from pad_ensemble.training.ranks import Ranks
-from pad_ensemble.training.scoring import score_rows
-from pad_ensemble.views.settings import Views
 
 MOST_LEEWAY = 0.01
 
@@ -28,15 +29,13 @@ class Validator:
         # Evenly spaced within each class, which spreads the samples over the subjects.
         classes = [np.flatnonzero(is_attack == label) for label in (False, True)]
         half = len(store) if len(store) <= schedule.val_samples else schedule.val_samples // 2
-        self.rows = np.concatenate(
-            [rows[np.linspace(0, len(rows) - 1, min(half, len(rows)), dtype=int)] for rows in classes]
-        )
+        self.rows = np.concatenate([rows[evenly_spaced(len(rows), half)] for rows in classes])
         self.is_attack = is_attack[self.rows]
         self.people = len(np.unique(group_codes(samples)[self.rows]))
         self.final_views = views.count * len(store)
         self.views = views.model_copy(update={"grid": min(views.grid, schedule.val_grid), "flip": False})
 
-    def logits(self, member: Member) -> Floats:
+    def logits(self, member: Classifier) -> Floats:
         scorer = scorer_of(member, self.views, self.ranks.device)
         return self.ranks.shared_out(lambda rows: score_rows([scorer], self.store, rows, "val"), self.rows)[:, 0]
 

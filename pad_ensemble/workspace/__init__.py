@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from urllib.parse import unquote
 
-from pad_ensemble.errors import PadError, first_few, unknown
-from pad_ensemble.workspace.files import file_name, read_record, write_record
+from pad_ensemble.core.errors import PadError, first_few, unknown
+from pad_ensemble.core.files import file_name, read_record, write_record
 from pad_ensemble.workspace.members import RECORD, Members, TrainedFiles, read_member
 from pad_ensemble.workspace.outputs import Outputs
 from pad_ensemble.workspace.records import FORMAT_VERSION, Dataset, FusionRecord, MemberRecord, Root

@@ -13,12 +13,12 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from pad_ensemble.checksums import arrays_to_bytes, read_arrays
-from pad_ensemble.errors import DamagedFile, PadError, unknown
-from pad_ensemble.fingerprints import fingerprint
-from pad_ensemble.metrics import Codes, Floats
-from pad_ensemble.progress import log
-from pad_ensemble.workspace.files import DRAFT, file_name, locked, read_record, remove, write_bytes, write_record
+from pad_ensemble.core.arrays import Codes, Floats
+from pad_ensemble.core.checksums import arrays_to_bytes, read_arrays
+from pad_ensemble.core.errors import DamagedFile, PadError, unknown
+from pad_ensemble.core.files import DRAFT, file_name, locked, read_record, remove, write_bytes, write_record
+from pad_ensemble.core.fingerprints import fingerprint
+from pad_ensemble.core.progress import log
 from pad_ensemble.workspace.records import Dataset, MemberRecord, Split
 
 RECORD = "member.json"

@@ -18,14 +18,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.checksums import arrays_to_bytes, read_arrays
-from pad_ensemble.datasets.fingerprinting import split_fingerprints
-from pad_ensemble.datasets.measuring import measure_ranges
-from pad_ensemble.datasets.store import FIELDS, INDEX_FILE, REPAIR, WHOLE_IMAGES
-from pad_ensemble.errors import DamagedFile, PadError
-from pad_ensemble.fingerprints import fingerprint
-from pad_ensemble.progress import log
-from pad_ensemble.workspace.files import locked, write_bytes, write_record
+from pad_ensemble.core.checksums import arrays_to_bytes, read_arrays
+from pad_ensemble.core.errors import DamagedFile, PadError
+from pad_ensemble.core.files import locked, write_bytes, write_record
+from pad_ensemble.core.fingerprints import fingerprint
+from pad_ensemble.core.progress import log
+from pad_ensemble.data.fingerprinting import split_fingerprints
+from pad_ensemble.data.measuring import measure_ranges
+from pad_ensemble.data.store import FIELDS, INDEX_FILE, REPAIR, WHOLE_IMAGES
 from pad_ensemble.workspace.members import RECORD, Members, TrainedFiles
 from pad_ensemble.workspace.records import FITTING_SPLITS, FORMAT_VERSION, Dataset, MemberRecord, Split
 from pad_ensemble.workspace.splits import SAMPLES_FILE, Splits, parse_samples
@@ -83,10 +83,11 @@ def _migrate(root: Path, old: Json) -> None:
 
 
 def _split(splits: Splits, old: Json) -> Split:
+    old = {"modalities" if key == "planes" else key: value for key, value in old.items()}
     folder = splits.folder / Split.checked(old | {"checksum": DAMAGED}, splits.file).folder
     try:
         samples = _samples(folder / SAMPLES_FILE, old["order"])
-        index = read_arrays(folder / INDEX_FILE, REPAIR)[0] if old["planes"] else {}
+        index = read_arrays(folder / INDEX_FILE, REPAIR)[0] if old["modalities"] else {}
     except DamagedFile as problem:
         log.warning(problem)
         return Split.checked(old | {"checksum": DAMAGED}, splits.file)

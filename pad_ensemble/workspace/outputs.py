@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pad_ensemble.errors import PadError
-from pad_ensemble.workspace.files import replacing
+from pad_ensemble.core.errors import PadError
+from pad_ensemble.core.files import replacing
 
 
 class Outputs:

@@ -1,19 +1,17 @@
 """What a workspace stores as JSON. Changing any of it calls for a new format version and a migration."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
-from pad_ensemble.fingerprints import fingerprint
-from pad_ensemble.imaging.quality import Ranges
+from pad_ensemble.core.fingerprints import Digest, fingerprint
+from pad_ensemble.core.settings import Settings
+from pad_ensemble.imaging.views import SCORING_VERSION, Levels
+from pad_ensemble.inference.quality import Ranges
 from pad_ensemble.metrics import Metric
-from pad_ensemble.settings import Settings
-from pad_ensemble.views.settings import SCORING_VERSION, Levels
 
 FORMAT_VERSION = 2
 FITTING_SPLITS = ("train", "val")
-# Digests become file names, so nothing else may pass for one.
-Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 
 
 class Split(Settings):
@@ -24,7 +22,7 @@ class Split(Settings):
     attack: int
     subjects: int
     # None at all where the split is known only from imported scores.
-    planes: tuple[str, ...] = ()
+    modalities: tuple[str, ...] = ()
     # Whether it came with the whole data set, was added alone, or is a val that was cut from train.
     origin: Literal["source", "alone", "made"] = "alone"
     # Whether train has since been replaced by another data set's. It is then not used until it is prepared again.
@@ -123,7 +121,7 @@ class MemberRecord(Settings):
         return fingerprint(self.fingerprint, SCORING_VERSION)
 
 
-class ValFigures(Settings):
+class FusionMetrics(Settings):
     fitted: float
     out_of_fold: float | None
     best_member: str
@@ -139,7 +137,7 @@ class FusionRecord(Settings):
     # The fingerprints of the members and of val's labels that it was fitted on.
     members: dict[str, Digest]
     val: Digest
-    figures: ValFigures
+    figures: FusionMetrics
     # Val's EER threshold.
     threshold: float
     fitted: dict[str, Any]

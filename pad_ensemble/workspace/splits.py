@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pad_ensemble.checksums import arrays_to_bytes, read_arrays
-from pad_ensemble.errors import DamagedFile, PadError, unknown
-from pad_ensemble.fingerprints import fingerprint
-from pad_ensemble.imaging.quality import Measures
-from pad_ensemble.metrics import Codes, Floats
-from pad_ensemble.views.settings import SCORING_VERSION
-from pad_ensemble.workspace.files import DRAFT, locked, read_record, remove, write_bytes, write_record
+from pad_ensemble.core.arrays import Codes, Floats
+from pad_ensemble.core.checksums import arrays_to_bytes, read_arrays
+from pad_ensemble.core.errors import DamagedFile, PadError, unknown
+from pad_ensemble.core.files import DRAFT, locked, read_record, remove, write_bytes, write_record
+from pad_ensemble.core.fingerprints import fingerprint
+from pad_ensemble.imaging.measures import Measures
+from pad_ensemble.imaging.views import SCORING_VERSION
 from pad_ensemble.workspace.records import Dataset, Split
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pad_ensemble.datasets.store import PixelStore
+    from pad_ensemble.data.store import PixelStore
 
 SAMPLES_FILE = "samples.csv"
 OWN_FILE = re.compile(rf"({DRAFT})?(samples\.csv|pixels\.bin|(index|measures-\d+)\.safetensors)")
@@ -61,9 +61,9 @@ class Splits:
         return self._samples[split.folder]
 
     def store(self, split: Split) -> "PixelStore":
-        from pad_ensemble.datasets.store import PixelStore
+        from pad_ensemble.data.store import PixelStore
 
-        if not split.planes:
+        if not split.modalities:
             raise PadError(
                 f"The {split.name} split has scores but no images. Add them: prepare LIST --split {split.name}"
             )
@@ -71,7 +71,7 @@ class Splits:
 
     def measures(self, split: Split) -> Floats:
         """The quality of each face, measured once. An unreadable image has NaN."""
-        from pad_ensemble.datasets.measuring import measure_rows
+        from pad_ensemble.data.measuring import measure_rows
 
         file = self.folder / split.folder / f"measures-{SCORING_VERSION}.safetensors"
         with suppress(DamagedFile):
@@ -87,7 +87,7 @@ class Splits:
         """This reads all that is stored of it."""
         try:
             self._checked_samples(split)
-            if split.planes:
+            if split.modalities:
                 self.store(split).check()
         except DamagedFile:
             return False
@@ -113,8 +113,8 @@ class Splits:
 
     def write(self, name: str, folder: Path, samples: "pd.DataFrame", index: dict[str, Codes], **details: Any) -> Split:
         """Writes the samples and returns their record. `index` is empty where there are no images."""
-        from pad_ensemble.datasets.fingerprinting import split_fingerprints
-        from pad_ensemble.datasets.manifest import COLUMNS, column, has
+        from pad_ensemble.data.fingerprinting import split_fingerprints
+        from pad_ensemble.data.manifest import COLUMNS, column, has
 
         samples = samples[[name for name in COLUMNS if name != "split" and has(samples, name)]]
         counts = column(samples, "label").value_counts()
@@ -126,14 +126,14 @@ class Splits:
             live=int(counts.get("live", 0)),
             attack=int(counts.get("attack", 0)),
             subjects=len(set(column(samples, "subject").unique()) - {""}),
-            planes=tuple(plane for plane, entries in index.items() if entries.any()),
+            modalities=tuple(modality for modality, entries in index.items() if entries.any()),
             checksum=self.write_samples(folder, samples),
             **details,
         )
 
     def write_samples(self, folder: Path, samples: "pd.DataFrame") -> str:
         """Returns the file's checksum."""
-        from pad_ensemble.datasets.formulas import escaped
+        from pad_ensemble.data.formulas import escaped
 
         content = samples.apply(escaped).to_csv(index=False).encode()
         write_bytes(folder / SAMPLES_FILE, content)
@@ -146,7 +146,7 @@ class Splits:
     def _checked_samples(self, split: Split) -> bytes:
         file = self.folder / split.folder / SAMPLES_FILE
         if not file.is_file() or fingerprint(content := file.read_bytes()) != split.checksum:
-            command = "prepare" if split.planes else f"import-scores --split {split.name}"
+            command = "prepare" if split.modalities else f"import-scores --split {split.name}"
             raise DamagedFile(f"{file} is damaged, edited or missing. Run {command} again, as before, to repair it.")
         return content
 
@@ -168,7 +168,7 @@ class Splits:
 def parse_samples(content: bytes) -> "pd.DataFrame":
     import pandas as pd
 
-    from pad_ensemble.datasets.formulas import unescaped
+    from pad_ensemble.data.formulas import unescaped
 
     samples = pd.read_csv(io.BytesIO(content), dtype=str, na_filter=False)
     return samples.apply(unescaped) if b"'" in content else samples

@@ -5,12 +5,13 @@ import math
 import numpy as np
 from pydantic import Field
 
-from pad_ensemble.errors import first_few
+from pad_ensemble.core.arrays import Flags, Floats
+from pad_ensemble.core.errors import first_few
 from pad_ensemble.fusion.sampling import held_out_folds
 from pad_ensemble.fusion.stacking import StackingStrategy
 from pad_ensemble.fusion.strategy import Problem, Rule
 from pad_ensemble.fusion.weights import MemberWeights, as_shares
-from pad_ensemble.metrics import Flags, Floats, Metric, eer
+from pad_ensemble.metrics import Metric, eer
 from pad_ensemble.metrics.roc import positive_high
 
 # The candidates, from the one that trusts val least to the one that trusts it most.

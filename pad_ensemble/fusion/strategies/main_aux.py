@@ -7,10 +7,10 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from pad_ensemble.core.arrays import Codes, Flags, Floats
 from pad_ensemble.fusion.normalisers import Normalised, Normaliser, fit_normalisers
 from pad_ensemble.fusion.scores import weighted_sum
 from pad_ensemble.fusion.strategy import Problem, Rule, Strategy
-from pad_ensemble.metrics import Codes, Flags, Floats
 
 BRANCHES = ("hard case", "auxiliary override", "agreement", "main score")
 HARD_CASE, OVERRIDE, AGREEMENT, MAIN_SCORE = range(len(BRANCHES))

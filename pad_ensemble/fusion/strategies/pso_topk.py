@@ -3,12 +3,12 @@
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
+from pad_ensemble.core.arrays import Floats
 from pad_ensemble.fusion.normalisers import Normalised
 from pad_ensemble.fusion.objective import Objective
 from pad_ensemble.fusion.strategy import Problem, Rule
 from pad_ensemble.fusion.swarm import SwarmStrategy
 from pad_ensemble.fusion.weights import weighted_mean
-from pad_ensemble.metrics import Floats
 
 
 class RankWeights(Rule):

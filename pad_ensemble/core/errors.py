@@ -1,0 +1,43 @@
+"""The one error that users see, and the wording helpers behind its messages."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PadError(Exception):
+    """A mistake that the user can fix. The message names the cause, the file and the fix."""
+
+
+class UnreadableImage(PadError):
+    """One picture cannot be decoded. Those around it may be fine."""
+
+    def __init__(self, origin: object, reason: str) -> None:
+        super().__init__(f"{origin}: {reason}")
+
+
+class DamagedFile(PadError):
+    """A file that we stored is no longer as we wrote it."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> PadError:
+    """The error for a name that is not among `known`, with the nearest one and all the choices."""
+    choices = sorted(known)
+    return PadError(f"{not_known(kind, name, choices)} Choices: {', '.join(choices) or 'none'}.")
+
+
+def not_known(kind: str, name: str, known: Iterable[str]) -> str:
+    """The same without the choices, for where there are too many."""
+    nearest = difflib.get_close_matches(name, known, n=1)
+    return f"Unknown {kind} '{name}'." + (f" Did you mean '{nearest[0]}'?" if nearest else "")
+
+
+def first_few(items: Iterable[object], shown: int = 5) -> str:
+    """'a, b, c and 12 more': enough to find the problem without flooding the terminal."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest
+
+
+def cause_of(error: BaseException) -> str:
+    """Another library's error, short enough to quote in one of ours."""
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

@@ -1,0 +1,74 @@
+"""The images that files, folders and manifests stand for, and their boxes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pad_ensemble.core.arrays import Flags
+from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.progress import log
+from pad_ensemble.data.boxes import read_boxes
+from pad_ensemble.data.manifest import Manifest, ReadOptions, attack_flags, column, has
+from pad_ensemble.data.readers import read_source
+from pad_ensemble.data.store import ImageFiles
+from pad_ensemble.imaging.folders import image_files
+from pad_ensemble.imaging.images import path_of
+from pad_ensemble.inference.inputs import Image, main_picture
+
+MANIFEST_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+
+
+class Listed(NamedTuple):
+    image: Image
+    # The box that its manifest gives it, which may be "". None where that has no boxes, or there is no manifest.
+    box: str | None = None
+
+
+def listed_images(sources: Sequence[str | Path]) -> list[Listed]:
+    listed: list[Listed] = []
+    for source in sources:
+        if source and Path(source).is_dir():
+            if not (files := image_files(Path(source))):
+                raise PadError(f"There are no images under {source}.")
+            listed += map(Listed, files)
+        elif str(source).lower().endswith(MANIFEST_ENDINGS):
+            # Labels are not used here, so either meaning of 0 and 1 will do.
+            listed += _rows_of(read_source(Path(source), ReadOptions(live_label=0))[1])
+        else:
+            listed.append(Listed(source))
+    return listed
+
+
+def labelled_images(source: Path) -> tuple[list[Listed], Flags]:
+    """The images of a folder tree or a manifest, and which are attacks."""
+    manifest = read_source(source, ReadOptions())[1]
+    if len(unlabelled := manifest.samples["id"][column(manifest.samples, "label") == ""]):
+        raise PadError(
+            f"{source}: these have no label: {first_few(unlabelled, 3)}. Put each in a folder named live or attack."
+        )
+    return _rows_of(manifest), attack_flags(manifest.samples)
+
+
+def boxes_of(images: Sequence[Image], file: Path, folders: Sequence[Path] = ()) -> list[str]:
+    """Each image's box, or "". A path in the table starts from its folder, from one of `folders`, or from here."""
+    starts, boxes = [file.parent, *folders, Path()], {}
+    for path, box in read_boxes(file).items():
+        meant = next((start / path for start in starts if (start / path).exists()), file.parent / path)
+        boxes[meant.resolve()] = box
+    names = [name for image in images if (name := path_of(main_picture(image))) is not None]
+    if len(names) < len(images):
+        raise PadError(f"{file} lists boxes by path, and arrays have none. Give a list with one box for each image.")
+    found = [boxes.get(Path(name).resolve()) for name in names]
+    lacking = [name for name, box in zip(names, found, strict=True) if box is None]
+    if lacking and len(lacking) == len(names):
+        raise PadError(f"No path in {file} is one of these images. They should read like '{names[0]}'.")
+    if lacking:
+        log.warning(f"{file} has no row for these, so they count as having no face: {first_few(lacking)}.")
+    return [box or "" for box in found]
+
+
+def _rows_of(manifest: Manifest) -> list[Listed]:
+    for note in manifest.notes:
+        log.warning(note)
+    files, boxed = ImageFiles(manifest.samples, margin=0), has(manifest.samples, "box")
+    return [Listed(files.pictures(row), box if boxed else None) for row, box in enumerate(files.boxes)]

@@ -1,0 +1,101 @@
+"""What the readers of known data sets share: finding their way in a download, protocols, labels and sidecars."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from pad_ensemble.core.errors import PadError, first_few, unknown
+from pad_ensemble.core.progress import progress_bar
+from pad_ensemble.core.threads import prefetched
+from pad_ensemble.data.ids import forward_slashes
+from pad_ensemble.data.manifest import ReadOptions
+from pad_ensemble.data.words import PUBLIC_VAL
+
+WRAPPING_FOLDERS = 3
+SIDECAR_BYTES = 512
+# Reading sidecars is mostly waiting for the disk, so more threads than cores pay off.
+SIDECAR_READERS, SIDECARS_PER_TASK = 16, 500
+
+
+def subfolders(folder: Path) -> list[Path]:
+    with os.scandir(folder) as entries:
+        return sorted(Path(entry) for entry in entries if entry.is_dir() and not entry.name.startswith((".", "__")))
+
+
+def find_root(source: Path, is_root: Callable[[Path], bool]) -> Path | None:
+    """`source`, or the data set's folder within it: unpacking an archive often wraps that in further folders."""
+    for _ in range(WRAPPING_FOLDERS + 1 if source.is_dir() else 0):
+        if is_root(source):
+            return source
+        if len(inner := subfolders(source)) != 1:
+            break
+        source = inner[0]
+    return None
+
+
+def image_root(list_file: Path, paths: pd.Series, options: ReadOptions) -> Path:
+    """The folder that a list's paths start from: its own, or the nearest above it in which they exist."""
+    some = forward_slashes(paths.iloc[:: len(paths) // 20 + 1]).tolist()
+    nearby = islice(list_file.absolute().parents, WRAPPING_FOLDERS)
+    holding = (folder for folder in nearby if any((folder / path).exists() for path in some))
+    return options.root or next(holding, list_file.parent)
+
+
+def chosen_protocol(options: ReadOptions, choices: Collection[str], data_set: str) -> str:
+    """The protocol asked for, or else the first. `Protocol_3_1`, `p3.1` and `3-1` are the same."""
+    if options.protocol is None:
+        return next(iter(choices), "")
+    if not choices:
+        raise PadError(f"{data_set} has no protocols. Leave out --protocol.")
+    name = re.sub(r"[_ ./]", "-", options.protocol.casefold())
+    name = re.sub(r"^p(rotocol)?-?|test-on-|-quality-device$|-test$", "", name)
+    if name not in choices:
+        raise unknown(f"{data_set} protocol", options.protocol, choices)
+    return name
+
+
+def coded_labels(codes: pd.Series, meanings: Mapping[str, str], file: Path) -> pd.Series:
+    labels = codes.map(meanings)
+    if len(strange := codes[labels.isna()]):
+        raise PadError(
+            f"{file}, line {strange.index[0]}: the label should be one of {', '.join(meanings)}, not "
+            f"{first_few(map(repr, strange.unique()))}. Fix the line, or download the file again."
+        )
+    return labels
+
+
+def with_public_val(samples: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The samples with an unlabelled val renamed, and a note if there is one."""
+    in_val = samples["split"] == "val"
+    if not in_val.any() or (samples["label"][in_val] != "").any():
+        return samples, []
+    note = f"The organisers' val has no labels here, so it is named {PUBLIC_VAL}. Submit it with --split {PUBLIC_VAL}."
+    return samples.assign(split=samples["split"].mask(in_val, PUBLIC_VAL)), [note]
+
+
+def sidecar_numbers(image: str, ending: str) -> list[int]:
+    """The numbers in the small text file beside an image, truncated; none if it is missing or damaged."""
+    try:
+        # Python's file objects cost more than the reading does, and there are half a million of these.
+        descriptor = os.open(image.rpartition(".")[0] + ending, os.O_RDONLY)
+        try:
+            return [int(float(word)) for word in os.read(descriptor, SIDECAR_BYTES).split()]
+        finally:
+            os.close(descriptor)
+    except (OSError, ValueError, OverflowError):
+        return []
+
+
+def sidecar_boxes(images: pd.Series, box_of: Callable[[str], str]) -> tuple[list[str], list[str]]:
+    """A box cell for each image, and a note if there is no box at all. `prepare` names single images without one."""
+    paths, boxes = images.tolist(), []
+    tasks = (paths[start : start + SIDECARS_PER_TASK] for start in range(0, len(paths), SIDECARS_PER_TASK))
+    with progress_bar("boxes", len(paths), "file") as bar:
+        for found in prefetched(lambda task: list(map(box_of, task)), tasks, SIDECAR_READERS):
+            boxes += found
+            bar.update(len(found))
+    return boxes, [] if any(boxes) else ["No box file was found beside the images, so they are taken whole."]

@@ -1,0 +1,121 @@
+"""The pixel store: each image decoded once, kept lossless at native size, and memory-mapped by all members.
+
+A store is a folder with `pixels.bin`, the images end to end, and `index.safetensors`, which has for each modality a row
+of `FIELDS` per image. Without `pixels.bin`, images are decoded from their files whenever they are asked for.
+"""
+
+import hashlib
+import mmap
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pad_ensemble.core.arrays import Codes, Flags
+from pad_ensemble.core.checksums import read_arrays
+from pad_ensemble.core.errors import DamagedFile, PadError
+from pad_ensemble.data.manifest import MODALITY_COLUMNS, column, has
+from pad_ensemble.imaging.faces import Box, Face, Pixels, usable_box
+from pad_ensemble.imaging.images import Picture
+from pad_ensemble.imaging.loading import cut_faces, read_modalities
+from pad_ensemble.imaging.videos import VideoFrame
+
+FIELDS = ("offset", "height", "width", "bytes_per_value", "left", "top", "right", "bottom", "digest")
+PIXELS_FILE, INDEX_FILE = "pixels.bin", "index.safetensors"
+# The index's entry for the digest of each whole image, which is the same however the face is cut from it.
+WHOLE_IMAGES = "whole_images"
+VALUE_TYPES: dict[int, np.dtype[np.generic]] = {1: np.dtype(np.uint8), 2: np.dtype("<u2")}
+REPAIR = "Run prepare again, as before: nothing needs retraining."
+
+
+class ImageFiles:
+    """The faces of a manifest's rows, decoded from their files."""
+
+    def __init__(self, samples: pd.DataFrame, margin: float) -> None:
+        self.paths = {
+            modality: samples[name].tolist() for modality, name in MODALITY_COLUMNS.items() if has(samples, name)
+        }
+        self.boxes, self.frames = column(samples, "box").tolist(), column(samples, "frame").tolist()
+        self.margin = margin
+
+    def pictures(self, row: int) -> dict[str, Picture]:
+        paths = {modality: listed[row] for modality, listed in self.paths.items() if listed[row]}
+        if not self.frames[row]:
+            return paths
+        frame = VideoFrame(paths["rgb"], int(self.frames[row]))
+        return {modality: frame if path == frame.path else path for modality, path in paths.items()}
+
+    def faces(self, row: int, modalities: Collection[str]) -> dict[str, Face]:
+        return self.cut(row, read_modalities(self.pictures(row), modalities))
+
+    def cut(self, row: int, frames: dict[str, Pixels]) -> dict[str, Face]:
+        return cut_faces(frames, usable_box(self.boxes[row], *frames["rgb"].shape[:2]), self.margin)
+
+
+class PixelStore:
+    def __init__(self, folder: Path, samples: pd.DataFrame, margin: float, stored: bool) -> None:
+        self.index: dict[str, Codes] = read_arrays(folder / INDEX_FILE, REPAIR)[0]
+        self.whole_images = self.index.pop(WHOLE_IMAGES)
+        self.file = folder / PIXELS_FILE
+        self.files = None if stored else ImageFiles(samples, margin)
+        # Each image is compared with its digest the first time that it is read.
+        self.unchecked = {modality: bytearray([True]) * len(self) for modality in self.index}
+        if stored:
+            if not self.file.is_file() or self.file.stat().st_size < self._stored_bytes():
+                raise DamagedFile(f"{self.file} is damaged or missing. {REPAIR}")
+            with self.file.open("rb") as file:
+                self.bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def __len__(self) -> int:
+        return len(self.index["rgb"])
+
+    def field(self, modality: str, name: str) -> Codes:
+        return self.index[modality][:, FIELDS.index(name)]
+
+    def holds(self, modality: str) -> Flags:
+        """Which samples have this modality. An unreadable sample has none."""
+        return self.field(modality, "height") > 0 if modality in self.index else np.zeros(len(self), dtype=bool)
+
+    def digests(self) -> Codes:
+        """Two for each sample, of its whole image and of its stored face. Samples that share either are the same."""
+        return np.column_stack([self.whole_images, self.field("rgb", "digest")])
+
+    def faces(self, row: int, modalities: Collection[str]) -> dict[str, Face]:
+        """Those of `modalities` that the sample has."""
+        if self.files:
+            return self._decoded(self.files, row, modalities)
+        faces = {}
+        for modality in modalities:
+            offset, height, width, value_bytes, left, top, right, bottom, digest = self.index[modality][row].tolist()
+            if height:
+                pixels: Pixels = np.ndarray((height, width, 3), VALUE_TYPES[value_bytes], self.bytes, offset)
+                if self.unchecked[modality][row]:
+                    if pixel_digest(pixels) != digest:
+                        raise DamagedFile(f"{self.file} is damaged. {REPAIR}")
+                    self.unchecked[modality][row] = False
+                faces[modality] = Face(pixels, Box(left, top, right, bottom) if right else None)
+        return faces
+
+    def check(self) -> None:
+        """Reads every stored image, which raises if one is damaged."""
+        for row in () if self.files else range(len(self)):
+            self.faces(row, self.index)
+
+    def _decoded(self, files: ImageFiles, row: int, modalities: Collection[str]) -> dict[str, Face]:
+        faces = files.faces(row, modalities)
+        for modality, face in faces.items():
+            if pixel_digest(face.pixels) != self.field(modality, "digest")[row]:
+                raise PadError(f"{files.paths[modality][row]} has changed since it was prepared. Run prepare again.")
+        return faces
+
+    def _stored_bytes(self) -> int:
+        def end(modality: str) -> int:
+            offset, height, width, value_bytes = self.index[modality][:, :4].T
+            return int((offset + 3 * height * width * value_bytes).max())
+
+        return max(map(end, self.index))
+
+
+def pixel_digest(pixels: Pixels) -> int:
+    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(pixels).data).digest()[:8], signed=True)

@@ -1,0 +1,1 @@
+"""From networks to the ONNX graphs of a bundle."""

@@ -1,0 +1,162 @@
+"""A bundle: `bundle.json`, one ONNX graph for each member, and the scores of val.
+
+Every other file has its fingerprint in its name. So a new bundle's files lie beside the old one's until `bundle.json`
+is replaced, and a crash leaves one bundle or the other.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import safetensors.numpy
+from pydantic import model_validator
+
+from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.files import file_name, read_record, remove, write_bytes, write_record
+from pad_ensemble.core.fingerprints import Digest, fingerprint
+from pad_ensemble.core.settings import Settings
+from pad_ensemble.fusion import FittedFusion
+from pad_ensemble.imaging.views import SCORING_VERSION
+from pad_ensemble.inference.ensemble import Ensemble, MemberFacts
+from pad_ensemble.inference.operating_point import OperatingPoint
+from pad_ensemble.inference.runtime import onnx_scorer
+
+BUNDLE_FORMAT = 2
+RECORD = "bundle.json"
+REPAIR = "Copy the whole bundle again, or export again."
+# What an export that was killed may have left, drafts included.
+LEFTOVER = re.compile(r".+\.[0-9a-f]{16}\.(onnx|safetensors)|\.[0-9a-f]{8}\.bundle\.json")
+
+
+class _Heading(Settings, extra="ignore"):
+    """The part that no format will change."""
+
+    kind: Literal["pad-ensemble bundle"]
+    format: int
+
+
+class BundledMember(MemberFacts):
+    precision: Literal["fp32", "int8"]
+    graph: Digest
+
+    @property
+    def file(self) -> str:
+        return f"{file_name('member', self.name)}.{self.graph}.onnx"
+
+
+class Bundle(_Heading, extra="forbid"):
+    members: tuple[BundledMember, ...]
+    fusion: FittedFusion
+    val: Digest
+    # What a predictor uses unless it is told otherwise.
+    operating_point: OperatingPoint
+    threshold: float
+    cascade: bool
+    # The version of scoring that cut the views of val.
+    scoring: int = 1
+
+    @model_validator(mode="after")
+    def _check_members(self) -> Self:
+        if tuple(member.name for member in self.members) != self.fusion.members:
+            raise ValueError("the members are not those of the fusion")
+        return self
+
+    @property
+    def val_file(self) -> str:
+        return f"val.{self.val}.safetensors"
+
+    @property
+    def files(self) -> set[str]:
+        return {self.val_file, *(member.file for member in self.members)}
+
+
+def is_bundle(folder: Path) -> bool:
+    return (folder / RECORD).exists()
+
+
+def read_bundle(folder: Path) -> tuple[Bundle, Ensemble]:
+    bundle = _record(folder)
+    if bundle.scoring != SCORING_VERSION:
+        raise PadError(f"The bundle {folder} is from a release that scores faces otherwise. Export it again.")
+    scorers = [onnx_scorer(each.name, _content(folder, each.file, each.graph), each.views) for each in bundle.members]
+    try:
+        val = safetensors.numpy.load(_content(folder, bundle.val_file, bundle.val))
+        return bundle, Ensemble(bundle.fusion, bundle.members, scorers, val["scores"], val["is_attack"])
+    except (safetensors.SafetensorError, KeyError):
+        raise PadError(f"{folder / bundle.val_file} does not hold the scores of val. Export again.") from None
+
+
+def replaceable_files(folder: Path) -> set[str]:
+    """The files of the bundle that is in the folder now. A folder that holds something else is refused."""
+    if is_bundle(folder):
+        try:
+            return _record(folder).files
+        except PadError as problem:
+            raise PadError(f"{problem} Nothing there is changed; export to another folder.") from None
+    if folder.is_file():
+        raise PadError(f"{folder} is a file. Give a folder for the bundle.")
+    if others := [entry.name for entry in sorted(folder.glob("*")) if not LEFTOVER.fullmatch(entry.name)]:
+        raise PadError(f"{folder} is not a bundle, and holds {first_few(others, 3)}. Export to a new or empty folder.")
+    return set()
+
+
+def write_bundle(
+    folder: Path,
+    ensemble: Ensemble,
+    graphs: Mapping[str, bytes],
+    in_int8: Sequence[str],
+    operating_point: OperatingPoint,
+    cascade: bool,
+) -> Bundle:
+    val = safetensors.numpy.save({"scores": np.ascontiguousarray(ensemble.val), "is_attack": ensemble.val_is_attack})
+    members = [
+        BundledMember(
+            **dict(member),
+            precision="int8" if member.name in in_int8 else "fp32",
+            graph=fingerprint(graphs[member.name]),
+        )
+        for member in ensemble.members
+    ]
+    bundle = Bundle(
+        kind="pad-ensemble bundle",
+        format=BUNDLE_FORMAT,
+        members=tuple(members),
+        fusion=ensemble.fusion,
+        val=fingerprint(val),
+        operating_point=operating_point,
+        threshold=ensemble.threshold_at(operating_point),
+        cascade=cascade,
+        scoring=SCORING_VERSION,
+    )
+    old_files = replaceable_files(folder)
+    try:
+        write_bytes(folder / bundle.val_file, val)
+        for member in members:
+            write_bytes(folder / member.file, graphs[member.name])
+        write_record(folder / RECORD, bundle)
+    finally:
+        # Whichever bundle the record now describes, the other's files go.
+        remove(folder / name for name in (old_files | bundle.files) - replaceable_files(folder))
+    return bundle
+
+
+def _record(folder: Path) -> Bundle:
+    if not is_bundle(folder):
+        raise PadError(f"{folder} is not a bundle: it has no {RECORD}. Make one with: pad-ensemble export --out DIR")
+    if (version := read_record(folder / RECORD, _Heading, REPAIR).format) > BUNDLE_FORMAT:
+        raise PadError(
+            f"The bundle {folder} has format {version}, and this release of pad-ensemble reads up to {BUNDLE_FORMAT}. "
+            "Upgrade pad-ensemble to open it."
+        )
+    return read_record(folder / RECORD, Bundle, REPAIR)
+
+
+def _content(folder: Path, name: str, digest: str) -> bytes:
+    file = folder / name
+    if file.resolve().parent != folder.resolve():
+        raise PadError(f"{file} is a link that leads out of the bundle. Put the file itself in its place.")
+    if not file.is_file() or fingerprint(content := file.read_bytes()) != digest:
+        raise PadError(f"{file} is missing or damaged. {REPAIR}")
+    return content

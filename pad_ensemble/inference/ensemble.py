@@ -1,0 +1,87 @@
+"""An ensemble ready to run, whether its members come from a workspace or from a bundle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from pad_ensemble.core.arrays import Codes, Flags, Floats
+from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.settings import Settings
+from pad_ensemble.fusion import FittedFusion
+from pad_ensemble.imaging.views import Levels, Views
+from pad_ensemble.inference.cascade import Cascade
+from pad_ensemble.inference.inputs import Needs
+from pad_ensemble.inference.operating_point import OperatingPoint
+from pad_ensemble.inference.quality import RULES, Limits, limits_of, strictest
+from pad_ensemble.inference.scoring import FaceSource, Scorer, score_rows
+from pad_ensemble.metrics import probability
+
+
+class MemberFacts(Settings):
+    """All that must be known of a member, beside its network."""
+
+    name: str
+    views: Views
+    levels: dict[str, Levels]
+    flops_per_view: int
+    # Of the quality check. Where none are given, the floors hold.
+    limits: Limits = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        if strange := self.limits.keys() - RULES.keys():
+            raise ValueError(f"unknown limits: {first_few(sorted(strange))}")
+        return self
+
+    @property
+    def flops(self) -> int:
+        return self.flops_per_view * self.views.count
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Members, scorers and the columns of `val` follow the fusion's order. Thresholds and exits come from `val`."""
+
+    fusion: FittedFusion
+    members: Sequence[MemberFacts]
+    scorers: Sequence[Scorer]
+    val: Floats
+    val_is_attack: Flags
+
+    @cached_property
+    def cascade(self) -> Cascade:
+        # FLOPs, since timings would make the order, and so the scores, differ from one machine to the next.
+        return Cascade.fit(self.fusion, self.val, [member.flops for member in self.members])
+
+    @cached_property
+    def needs(self) -> Needs:
+        bits = {modality: levels.bits for member in self.members for modality, levels in member.levels.items()}
+        return Needs(dict(bits), max(member.views.margin for member in self.members))
+
+    @cached_property
+    def limits(self) -> Limits:
+        floors = limits_of({}, sees_colour="rgb" in self.needs.bits_by_modality)
+        return strictest([floors, *(member.limits for member in self.members)])
+
+    def threshold_at(self, point: OperatingPoint) -> float:
+        return point.threshold(self.fusion.apply(self.val), self.val_is_attack)
+
+    def score(self, source: FaceSource, rows: Codes, stop_around: float | None = None) -> tuple[Floats, Floats]:
+        """The fused scores and the members'. Given a threshold, the cascade runs, and skipped members have NaN."""
+        if stop_around is not None:
+            return self.cascade.run(
+                lambda column, some: self._run([column], source, rows[some])[:, 0], len(rows), stop_around
+            )
+        scores = self._run(range(len(self.members)), source, rows)
+        return self.fusion.apply(scores), scores
+
+    def _run(self, columns: Sequence[int], source: FaceSource, rows: Codes) -> Floats:
+        names = [self.members[column].name for column in columns]
+        logits = score_rows([self.scorers[column] for column in columns], source, rows, first_few(names, 2))
+        if broken := [name for name, each in zip(names, logits.T, strict=True) if not np.isfinite(each).all()]:
+            raise PadError(f"The scores of {first_few(broken)} are not all finite. Train again.")
+        return probability(logits)

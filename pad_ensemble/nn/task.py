@@ -1,0 +1,64 @@
+"""What every network is told when it is built, and how it gets a pretrained backbone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from pad_ensemble.core.errors import PadError, cause_of, not_known
+from pad_ensemble.nn.layers import Normalise
+
+RESNET_CHANNELS = (64, 128, 256, 512)
+
+
+@dataclass(frozen=True)
+class Task:
+    """A network takes samples x `channels` x `size` x `size` pixels in 0-1, and returns named outputs."""
+
+    size: int
+    channels: int = 3
+    heads: dict[str, int] = field(default_factory=lambda: {"label": 2})
+    width: float = 1
+    pretrained: bool = False
+    weights: str | None = None
+    # The backbones that have got their pretrained weights.
+    loaded: list[str] = field(default_factory=list)
+
+    def scaled(self, channels: int) -> int:
+        return max(round(channels * self.width), 2)
+
+    def backbone(self, name: str, **options: Any) -> Any:
+        """A timm model without its classifier."""
+        import timm  # It takes a second, which networks without a backbone need not wait.
+
+        architecture = name.partition(".")[0]
+        if not timm.is_model(architecture):
+            raise PadError(not_known("timm model", architecture, timm.list_models()))
+        if self.width != 1:
+            options["channels"] = tuple(map(self.scaled, RESNET_CHANNELS))
+        if self.pretrained and self.weights:
+            options["pretrained_cfg_overlay"] = {"file": self.weights}
+        options = {"num_classes": 0, "in_chans": self.channels} | options
+        with self.loading_weights(name):
+            return timm.create_model(name, pretrained=self.pretrained, **options)
+
+    def normalise_for(self, backbone: Any) -> Normalise:
+        return Normalise(self.channels, backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
+
+    @contextmanager
+    def loading_weights(self, name: str) -> Iterator[None]:
+        """Turns whatever a hub client or a weight file may raise into one message with the ways out."""
+        if self.pretrained and self.width != 1:
+            raise PadError(f"The pretrained weights of {name} fit only network.width=1. Add --no-pretrained.")
+        try:
+            yield
+            self.loaded.append(name)
+        except Exception as error:
+            if not self.pretrained or isinstance(error, TypeError):
+                raise
+            how = f"loaded from {self.weights}" if self.weights else "downloaded"
+            raise PadError(
+                f"The pretrained weights of {name} could not be {how} ({cause_of(error)}). Give a copy of them with "
+                "--weights FILE (in run, --set MEMBER.network.weights=FILE), or start from random weights with "
+                "--no-pretrained."
+            ) from None

@@ -1,0 +1,197 @@
+"""The first stage: from a data set to splits in the workspace, each with its pixel store."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.files import file_name, write_bytes
+from pad_ensemble.core.progress import log
+from pad_ensemble.data.boxes import read_boxes, with_detected_boxes
+from pad_ensemble.data.ids import forward_slashes, places
+from pad_ensemble.data.manifest import Manifest, ReadOptions, column, has
+from pad_ensemble.data.readers import read_source
+from pad_ensemble.data.splitting import choose_val
+from pad_ensemble.data.tables import require_unique
+from pad_ensemble.data.words import split_name
+from pad_ensemble.imaging.detection import Detector, load_detector
+from pad_ensemble.stages.building import Built, Decoding, build_split
+from pad_ensemble.stages.leaks import warn_of_leaks
+from pad_ensemble.stages.succession import carry_scores_over, mind_the_members, training_overlap
+from pad_ensemble.workspace import Workspace
+from pad_ensemble.workspace.records import FITTING_SPLITS, Dataset, Split
+
+DEFAULT_MARGIN = 0.4
+PROBLEMS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class PrepareOptions:
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    # A table of path,x,y,w,h, for a source that has no boxes of its own.
+    boxes: Path | None = None
+    # Context kept around each box, as a share of its extent on each side.
+    margin: float | None = None
+    seed: int = 0
+    # Leave out unreadable images of train and val. Those of a test split are always kept, and marked.
+    skip_unreadable: bool = False
+    # False decodes images whenever they are needed, as also happens when the disk has too little room.
+    store: bool = True
+    # Finds the box of each sample that has none: a callable, or a name that `load_detector` knows, such as "yunet".
+    detector: Detector | str | None = None
+    # Refuse a change that would put trained members out of date.
+    protect_members: bool = False
+    # The images that have no box are face crops.
+    cropped: bool = False
+
+
+def prepare(
+    workspace: Workspace, source: str | Path, split: str | None = None, options: PrepareOptions | None = None
+) -> Dataset:
+    """Index and decode a data set. With `split`, add or replace that split alone. On an error nothing changes."""
+    options, source = options or PrepareOptions(), Path(source)
+    split = split and split_name(split)
+    layout, manifest = _read(source, options)
+    parts = {split: _rows_of(manifest.samples, split, source)} if split else _splits(manifest.samples)
+    origins = dict.fromkeys(parts, "alone" if split else "source")
+    for name, samples in parts.items():
+        _check(name, samples, source)
+    if _must_cut_val_from_train(workspace.splits.dataset(), parts, alone=bool(split)):
+        parts, origins["val"] = _with_made_val(parts, options.seed), "made"
+    if options.detector:
+        detector = load_detector(options.detector)
+        parts = {name: with_detected_boxes(samples, detector, name) for name, samples in parts.items()}
+    decoding = Decoding(
+        margin=next(margin for margin in (options.margin, manifest.margin, DEFAULT_MARGIN) if margin is not None),
+        store=options.store,
+        cropped=options.cropped or manifest.cropped,
+        detected=bool(options.detector),
+    )
+
+    workspace.create()
+    with workspace.splits.editing():
+        before = workspace.splits.dataset()
+        built = {
+            name: build_split(workspace, name, origins[name], samples, decoding) for name, samples in parts.items()
+        }
+        made = _readable_splits(workspace, built, options.skip_unreadable)
+        dataset = before.model_copy(update={"splits": before.splits | made})
+        # The source of train says what data set this is. A test list that comes later does not.
+        if "train" in made or not before.layout:
+            dataset = Dataset(layout=layout, metric=manifest.metric or Dataset().metric, splits=dataset.splits)
+        if not split:
+            dataset = _as_a_whole_source(workspace, before, dataset, made, has(manifest.samples, "split"))
+        mind_the_members(workspace, before, dataset, made.values(), options.protect_members)
+        carry_scores_over(workspace, before, dataset)
+        workspace.outputs.note_inputs([source, options.boxes])
+        workspace.splits.save(dataset)
+        warn_of_leaks(workspace)
+    return dataset
+
+
+def _read(source: Path, options: PrepareOptions) -> tuple[str, Manifest]:
+    if options.cropped and options.detector:
+        raise PadError("Images without a box are either crops or frames to search. Leave out --cropped or --detect.")
+    layout, manifest = read_source(source, options.reading)
+    for note in manifest.notes:
+        log.warning(note)
+    if not options.boxes:
+        return layout, manifest
+    ids, boxes = manifest.samples["id"], read_boxes(options.boxes)
+    rows = places(forward_slashes(ids), pd.Series(list(boxes)))
+    if (rows < 0).all():
+        raise PadError(f"No path in {options.boxes} is a sample's. They should read like '{ids.iloc[0]}'.")
+    cells = pd.Series([*boxes.values(), ""], dtype=str).iloc[rows].set_axis(ids.index)
+    return layout, replace(manifest, samples=manifest.samples.assign(box=cells))
+
+
+def _rows_of(samples: pd.DataFrame, split: str, source: Path) -> pd.DataFrame:
+    names = column(samples, "split").unique()
+    if split in names:
+        return samples[samples["split"] == split]
+    if len(names) > 1:
+        raise PadError(f"{source} holds the splits {first_few(names)}, and none is named {split}. Choose one of them.")
+    return samples
+
+
+def _splits(samples: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    parts = dict(list(samples.groupby("split", sort=False))) if has(samples, "split") else {"train": samples}
+    return {name: parts[name] for name in sorted(parts, key=lambda name: (name != "train", name != "val"))}
+
+
+def _check(name: str, samples: pd.DataFrame, source: Path) -> None:
+    file_name("split", name)
+    require_unique(samples["id"], f"The {name} split of {source}")
+    unlabelled = samples["id"][column(samples, "label") == ""]
+    if name in FITTING_SPLITS and len(unlabelled):
+        raise PadError(
+            f"{source}: {len(unlabelled):,} samples of {name} have no label ({first_few(unlabelled, 3)}). Label them "
+            "live or attack, by a 'label' column or by folder. To add an unlabelled list, use --split NAME."
+        )
+
+
+def _must_cut_val_from_train(before: Dataset, parts: dict[str, pd.DataFrame], alone: bool) -> bool:
+    """A val that was cut from train is cut again with each new train. One that the user added alone is theirs."""
+    origin = before.splits["val"].origin if "val" in before.splits else None
+    if "val" in parts:
+        if "train" not in parts and origin == "made":
+            log.warning("The val that this replaces was cut from train. To train on its samples, prepare train again.")
+        return False
+    if "train" not in parts:
+        return False
+    return origin == "made" if alone else origin != "alone"
+
+
+def _with_made_val(parts: dict[str, pd.DataFrame], seed: int) -> dict[str, pd.DataFrame]:
+    train = parts["train"]
+    in_val = choose_val(train, seed)
+    log.info(f"There is no val split, so {in_val.sum():,} samples of train became one (seed {seed}).")
+    if nameless := int((column(train, "subject") == "").sum()):
+        log.warning(
+            f"{nameless:,} of the {len(train):,} samples have no subject, so frames of one person may leak from train "
+            "into val and flatter its figures. A full 'subject' column prevents that."
+        )
+    return {"train": train[~in_val], "val": train[in_val]} | {name: parts[name] for name in parts if name != "train"}
+
+
+def _readable_splits(workspace: Workspace, built: dict[str, Built], skip_unreadable: bool) -> dict[str, Split]:
+    """The splits, once every image that cannot be read has been reported, and that is no reason to stop."""
+    made = {name: each.split for name, each in built.items() if each.split}
+    lines = [f"{name}: {problem}" for name, each in built.items() for problem in each.problems]
+    if not lines:
+        workspace.unreadable_list.unlink(missing_ok=True)
+        return made
+    write_bytes(workspace.unreadable_list, "".join(f"{line}\n" for line in lines).encode())
+    listing = "\n  ".join(
+        [f"{len(lines):,} images cannot be read (all are in {workspace.unreadable_list}):", *lines[:PROBLEMS_SHOWN]]
+    )
+    if empty := [name for name in built if name not in made]:
+        raise PadError(
+            f"{listing}\nThat is all of {first_few(empty)}. Paths start from the list's folder, or from prepare --root."
+        )
+    if any(split.skipped for split in made.values()) and not skip_unreadable:
+        raise PadError(f"{listing}\nMend them, or leave out those of train and val with --skip-unreadable.")
+    log.warning(f"{listing}\nThose of train and val are left out. For the others, submit will need --unreadable-score.")
+    return made
+
+
+def _as_a_whole_source(
+    workspace: Workspace, before: Dataset, after: Dataset, made: dict[str, Split], names_its_splits: bool
+) -> Dataset:
+    """The splits that the source does not hold are kept, unless it turns out to be another data set."""
+    overlap = training_overlap(workspace, before, after)
+    trained = [name for name, member in workspace.members.all().items() if member.training]
+    if overlap.drops_most and trained and not names_its_splits:
+        raise PadError(
+            f"This source names no split, so it would replace the train split that {first_few(trained)} learnt from. "
+            "To add it as a test split, give --split NAME. To replace train, give --split train."
+        )
+    kept = [name for name in after.splits if name not in made]
+    if not (kept and overlap.is_other_data):
+        if kept:
+            log.info(f"Kept from before: {first_few(kept)}.")
+        return after
+    log.warning(f"This is another data set, so these are not used until they are prepared again: {first_few(kept)}.")
+    left_over = {name: after.splits[name].model_copy(update={"left_over": True}) for name in kept}
+    return after.model_copy(update={"splits": after.splits | left_over})

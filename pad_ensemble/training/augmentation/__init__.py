@@ -1,0 +1,1 @@
+"""Changing training views, so that a member learns the attack and not the capture."""
