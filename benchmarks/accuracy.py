@@ -1,6 +1,6 @@
 """`run quick` beside the fine-tuned ResNet-18 of fine_tuned.py: errors on test, at the EER threshold of val.
 
-python benchmarks/accuracy.py MANIFEST [--seeds 3] [--keep DIR]
+python benchmarks/accuracy.py MANIFEST [--seeds 3] [--keep DIR] [--only baseline|quick|folds]
 """
 
 import argparse
@@ -29,11 +29,16 @@ def baseline(manifest: Path, seed: int, folder: Path) -> dict[str, float]:
     return {name: getattr(figures, name) for name in RATES}
 
 
-def quick(manifest: Path, seed: int, folder: Path) -> dict[str, float]:
+def quick(manifest: Path, seed: int, folder: Path, *flags: str) -> dict[str, float]:
     command = [sys.executable, "-m", "pad_ensemble", "run", "quick", manifest, f"--seed={seed}", "--json", "--force"]
-    outcome = json.loads(subprocess.check_output([*command, "--workspace", folder / f"quick-{seed}"]))
+    workspace = folder / f"quick{''.join(flags)}-{seed}"
+    outcome = json.loads(subprocess.check_output([*command, *flags, "--workspace", workspace]))
     (fused,) = (result for result in outcome["evaluation"]["results"] if result["name"] == outcome["current"])
     return {name: fused["figures"][name] for name in RATES}
+
+
+def folds(manifest: Path, seed: int, folder: Path) -> dict[str, float]:
+    return quick(manifest, seed, folder, "--folds=3")
 
 
 def main() -> None:
@@ -41,10 +46,12 @@ def main() -> None:
     parser.add_argument("manifest", type=Path, help="path,label,split, with a labelled test split")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder to keep the workspaces in")
+    sides = {side.__name__: side for side in (baseline, quick, folds)}
+    parser.add_argument("--only", choices=sides)
     arguments = parser.parse_args()
     print("| | ACER of each seed | mean ACER | APCER | BPCER | EER | longest run |\n" + "|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        for side in (baseline, quick):
+        for side in [sides[arguments.only]] if arguments.only else sides.values():
             records = []
             for seed in range(arguments.seeds):
                 started = time.perf_counter()

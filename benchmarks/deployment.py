@@ -26,19 +26,19 @@ from pad_ensemble.core.arrays import Codes, Floats, evenly_spaced
 from pad_ensemble.core.progress import percent
 from pad_ensemble.data.manifest import attack_flags
 from pad_ensemble.data.store import ImageFiles
-from pad_ensemble.export.graphs import to_onnx
 from pad_ensemble.inference.ensemble import Ensemble
 from pad_ensemble.inference.inputs import FacesInMemory
+from pad_ensemble.inference.predictor import MOST_FACES
 from pad_ensemble.inference.runtime import onnx_scorer
 from pad_ensemble.inference.scoring import Scorer, score_rows
+from pad_ensemble.members.fused import fused_scores
+from pad_ensemble.members.fusions import usable_fusion
+from pad_ensemble.members.held_out import held_out, val_scores
+from pad_ensemble.members.kinds.trained import Trained
+from pad_ensemble.members.roster import Roster
+from pad_ensemble.members.scores import member_scores
 from pad_ensemble.metrics import Metric, eer_threshold, measure
-from pad_ensemble.stages.fuse import fused_scores, val_scores
-from pad_ensemble.stages.predict import MOST_FACES
-from pad_ensemble.stages.score import member_scores
-from pad_ensemble.stages.splits import chosen_test_split, labelled
-from pad_ensemble.stages.trained import load_member, recipe_of, views_of
-from pad_ensemble.workspace import is_stale
-from pad_ensemble.workspace.records import Split
+from pad_ensemble.workspace.selections import Selection
 
 Outcome = TypeVar("Outcome")
 # Other work on the machine only ever adds time, so the best of a few rounds counts.
@@ -55,11 +55,11 @@ class Result:
 
 
 class Bench:
-    def __init__(self, workspace: pad.Workspace, split: Split, timed: int) -> None:
+    def __init__(self, workspace: pad.Workspace, split: Selection, timed: int) -> None:
         self.workspace, self.split = workspace, split
-        samples = workspace.splits.samples(split)
-        self.files = ImageFiles(samples, split.margin)
-        self.rows = np.flatnonzero(workspace.splits.store(split).holds("rgb"))
+        samples = split.rows
+        self.files = ImageFiles(samples, max(each.margin for each in split.splits))
+        self.rows = np.flatnonzero(split.store().holds("rgb"))
         self.is_attack = attack_flags(samples)[self.rows]
         # Outside a cascade every image takes the same work, so a sample is enough to time.
         self.sample = self.rows[evenly_spaced(len(self.rows), timed)]
@@ -87,12 +87,12 @@ class Bench:
 
     def students(self) -> Iterator[Result]:
         workspace = self.workspace
-        for name, record in workspace.members.all().items():
-            if record.training and record.training.teacher and not is_stale(record, workspace.splits.dataset()):
-                views, val = views_of(record), val_scores(workspace, [record])
-                scorer = onnx_scorer(name, to_onnx(name, load_member(workspace, record), views), views)
+        for name, record in Roster(workspace).all().items():
+            if record.origin == "distilled" and not record.is_stale(workspace.splits.dataset()):
+                facts, val = record.facts(), val_scores(workspace, [record], held_out(workspace, [record]))
+                scorer = onnx_scorer(name, record.graphs(workspace)[0], facts.views)
                 scores = member_scores(workspace, [record], self.split)[self.rows, 0]
-                flops = record.training.flops_per_view * views.count
+                flops = facts.flops
                 threshold = eer_threshold(val.scores[:, 0], val.is_attack)
                 yield Result(f"student {name}, ONNX", self.member_ms(scorer), flops, scores, threshold)
 
@@ -113,9 +113,9 @@ class Bench:
     def cdcn_lines(self, in_torch: Ensemble, fp32: Ensemble, int8: Ensemble) -> list[str]:
         rows = []
         for column, member in enumerate(int8.members):
-            record = self.workspace.members[member.name]
-            if recipe_of(record).network.name == "cdcn":
-                twin = torch.inference_mode()(plain_twin(load_member(self.workspace, record)))
+            record = Roster(self.workspace)[member.name]
+            if isinstance(record, Trained) and record.recipe.network.name == "cdcn":
+                twin = torch.inference_mode()(plain_twin(record.classifier(self.workspace)))
                 plain = Scorer(member.views, lambda views, twin=twin: twin(torch.from_numpy(views)).numpy())
                 times = [self.member_ms(each) for each in (plain, *(e.scorers[column] for e in (in_torch, fp32, int8)))]
                 rows.append([member.name, *(f"{ms:.1f}" for ms in times), f"{times[0] / times[-1]:.1f}x"])
@@ -141,7 +141,7 @@ def main(
 ) -> None:
     pad.show_progress()
     workspace = pad.Workspace(folder)
-    fusion, bench = workspace.fusion(), Bench(workspace, labelled(chosen_test_split(workspace, split)), timed)
+    fusion, bench = usable_fusion(workspace), Bench(workspace, workspace.splits.select_test(split).labelled(), timed)
     cached = fused_scores(workspace, fusion, bench.split)[bench.rows]
 
     def exported(**options: Any) -> pad.Predictor:

@@ -21,10 +21,10 @@ import pad_ensemble as pad
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.fusion import ValScores, fit_fusion
+from pad_ensemble.members.jobs import plan_job
 from pad_ensemble.metrics import Metric, auc, eer_threshold
 from pad_ensemble.recipes.files import parse_changes
-from pad_ensemble.stages.fuse import load_fusion_recipe
-from pad_ensemble.stages.jobs import plan_job
+from pad_ensemble.recipes.fusions import load_fusion_recipe
 
 FOLDS = 3
 CONDITIONS = ("val", "relit")

@@ -1,6 +1,6 @@
 """What `predict` calls live once faces are spoilt, and on images that show no face.
 
-python benchmarks/quality.py WORKSPACE... [--split test]
+python benchmarks/quality.py WORKSPACE... [--split test] [--every N]
 
 Each workspace holds one seed of a finished run, as `accuracy.py --keep DIR` leaves them.
 """
@@ -15,7 +15,7 @@ from degradations import DEGRADATIONS, compressed, exposed, junk
 
 import pad_ensemble as pad
 from pad_ensemble.imaging.images import read_image
-from pad_ensemble.imaging.measures import measure_face
+from pad_ensemble.inference.measures import measure_face
 from pad_ensemble.inference.quality import problem_with
 
 JUNK_OF_EACH_KIND = 100
@@ -55,9 +55,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workspaces", type=Path, nargs="+")
     parser.add_argument("--split", default="test", help="a labelled split of face crops")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth face")
     arguments = parser.parse_args()
-    splits = pad.Workspace(arguments.workspaces[0]).splits
-    samples = splits.samples(splits[arguments.split])
+    samples = pad.Workspace(arguments.workspaces[0]).splits.select(arguments.split).samples[:: arguments.every]
     lives, attacks = (list(map(read_image, samples["path"][samples["label"] == each])) for each in ("live", "attack"))
     predictors = [pad.Predictor(folder) for folder in arguments.workspaces]
 

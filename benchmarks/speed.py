@@ -19,11 +19,12 @@ import torch
 
 import pad_ensemble as pad
 from pad_ensemble.inference.scoring import score_rows
+from pad_ensemble.members.jobs import plan_job
+from pad_ensemble.members.networks import build_trainer
+from pad_ensemble.members.runs import Plan
 from pad_ensemble.nn.classifier import to_images
 from pad_ensemble.recipes.files import built_in, parse_changes
 from pad_ensemble.recipes.member import load_member_recipe
-from pad_ensemble.stages.jobs import plan_job
-from pad_ensemble.stages.train import build_trainer
 from pad_ensemble.training.classifiers import flops_per_view, scorer_of
 from pad_ensemble.training.devices import resolve_device, tuned
 from pad_ensemble.training.loop import Trainer
@@ -46,7 +47,7 @@ class Setup:
     def trainer(self, member: str) -> Trainer:
         schedule, workspace = "short" if self.device.type == "cpu" else "full", pad.Workspace(self.root)
         options = pad.TrainOptions(None, {"schedule.steps": ENDLESS} | self.changes, schedule, pretrained=False)
-        trainer = build_trainer(workspace, plan_job(workspace, member, None, options), Ranks(self.device))
+        trainer = build_trainer(Plan(workspace, plan_job(workspace, member, None, options)), None, Ranks(self.device))
         # With BatchNorm's first statistics every image would get the same score, and the two sides could not differ.
         torch.manual_seed(0)
         batch = trainer.batches.finish(trainer.batches.gather(0, 4), self.device)
@@ -55,7 +56,7 @@ class Setup:
 
     def paths(self) -> list[str]:
         splits = pad.Workspace(self.root).splits
-        return splits.samples(splits["train"])["path"].tolist()
+        return splits.rows(splits["train"])["path"].tolist()
 
     def rows_to_score(self, trainer: Trainer) -> np.ndarray:
         views = trainer.batches.views

@@ -3,6 +3,8 @@ from .core.progress import show_progress as show_progress
 from .data.manifest import ReadOptions as ReadOptions
 from .inference.celeba_spoof_kit import KitDetector as KitDetector
 from .inference.decisions import Prediction as Prediction
+from .members.jobs import TrainOptions as TrainOptions
+from .stages.add_member import add_member as add_member
 from .stages.demo import demo as demo
 from .stages.distill import distill as distill
 from .stages.evaluate import evaluate as evaluate
@@ -13,7 +15,6 @@ from .stages.fuse import FuseOptions as FuseOptions
 from .stages.fuse import fuse as fuse
 from .stages.import_scores import ImportOptions as ImportOptions
 from .stages.import_scores import import_scores as import_scores
-from .stages.jobs import TrainOptions as TrainOptions
 from .stages.predict import Predictor as Predictor
 from .stages.prepare import PrepareOptions as PrepareOptions
 from .stages.prepare import prepare as prepare

@@ -12,19 +12,20 @@ import pytest
 
 import pad_ensemble as pad
 from pad_ensemble.core.fingerprints import fingerprint
-from pad_ensemble.export.quantising import quantised
+from pad_ensemble.exporting.quantising import quantised
 from pad_ensemble.imaging.images import read_image
 from pad_ensemble.inference import bundle as bundle_module
+from pad_ensemble.members.fused import fused_scores
+from pad_ensemble.members.fusions import usable_fusion
 from pad_ensemble.metrics import auc
 from pad_ensemble.stages import export as export_module
-from pad_ensemble.stages.fuse import fused_scores
 
 DECISIONS = ("live", "attack")
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _export_each_member_once():
-    graphs, convert = {}, export_module._graph
+    graphs, convert = {}, export_module._graphs
 
     def remembered(workspace, record):
         if record.fingerprint not in graphs:
@@ -32,7 +33,7 @@ def _export_each_member_once():
         return graphs[record.fingerprint]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(export_module, "_graph", remembered)
+        patch.setattr(export_module, "_graphs", remembered)
         yield
 
 
@@ -53,7 +54,7 @@ def predictor(exported):
 
 @pytest.fixture(scope="module")
 def samples(trained):
-    return trained.splits.samples(trained.splits["test"])
+    return trained.splits.rows(trained.splits["test"])
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +88,7 @@ def test_workspace_and_bundle_give_the_scores_of_submit(trained, predictor, path
     for each, tolerance in [(pad.Predictor(trained.root), 1e-5), (predictor, 1e-4)]:
         results = each.predict(paths, cropped=True)
         np.testing.assert_allclose(scores_of(results), submitted, atol=tolerance, rtol=0)
-        assert each.threshold == trained.fusion().threshold
+        assert each.threshold == usable_fusion(trained).threshold
         assert [result.decision for result in results] == [DECISIONS[int(p >= each.threshold)] for p in submitted]
         assert [result.path for result in results] == paths
 
@@ -234,7 +235,7 @@ def test_int8_refits_and_replaces_the_bundle(cli, trained, bundle, predictor, pa
 
     small = pad.Predictor(bundle, cascade=False)
     assert small.ensemble.fusion != predictor.ensemble.fusion
-    val = trained.splits.samples(trained.splits["val"])
+    val = trained.splits.rows(trained.splits["val"])
     attacks = small.predict(val["path"][val["label"] == "attack"], cropped=True)
     assert np.mean([result.decision == "live" for result in attacks]) <= 0.1
     is_attack = samples["label"] == "attack"
@@ -332,7 +333,7 @@ def test_a_graph_cannot_read_weights_from_other_files(bundle, tmp_path, monkeypa
 def test_imported_members_and_strange_folders_are_refused(workspace, tmp_path):
     with pytest.raises(pad.PadError, match="neither a bundle nor a workspace"):
         pad.Predictor(tmp_path / "nowhere")
-    val = workspace.splits.samples(workspace.splits["val"])
+    val = workspace.splits.rows(workspace.splits["val"])
     pd.DataFrame({"id": val["id"], "theirs": 0.2 + 0.5 * (val["label"] == "attack")}).to_csv(tmp_path / "theirs.csv")
     pad.import_scores(workspace, tmp_path / "theirs.csv", "val", pad.ImportOptions(higher="attack"))
     pad.fuse(workspace, "mean")
@@ -345,5 +346,5 @@ def test_the_kit_reads_p_spoof_from_the_second_column(trained, bundle, paths, mo
     monkeypatch.setenv("PAD_ENSEMBLE_BUNDLE", str(bundle))
     ragged = np.array([read_image(path) for path in paths[:6]], dtype=object)
     rows = pad.KitDetector().predict(ragged)
-    expected = fused_scores(trained, trained.fusion(), trained.splits["test"])[:6]
+    expected = fused_scores(trained, usable_fusion(trained), trained.splits.select("test"))[:6]
     np.testing.assert_allclose(rows, np.column_stack([1 - expected, expected]), atol=1e-4)

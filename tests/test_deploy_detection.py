@@ -49,8 +49,8 @@ def test_yunet_sees_a_shrunk_frame_and_its_box_is_scaled_back(tmp_path, monkeypa
     large[192:384, 576:768] = small[64:128, 640:704] = 255
     for detector in (load_detector("yunet"), load_detector(weights)):
         assert [detected_boxes(detector, frame)[:1] for frame in (large, small, blank)] == [
-            ["576 192 192 192"],
-            ["640 64 64 64"],
+            [(576, 192, 192, 192, 0)],
+            [(640, 64, 64, 64, 0)],
             [],
         ]
 
@@ -90,7 +90,7 @@ def test_detectors_that_cannot_be_had(tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     (tmp_path / "page.onnx").write_text("<html>")
     causes = {
-        "yunet": "could not be downloaded.*--detector lbp",
+        "yunet": "could not be downloaded.*detector='lbp'",
         tmp_path / "page.onnx": "cannot be loaded as YuNet",
         "no_such_module:find": "cannot be imported",
     }

@@ -6,7 +6,7 @@ from pad_ensemble.fusion import ValScores, fit_fusion
 from pad_ensemble.inference.cascade import Cascade
 from pad_ensemble.inference.operating_point import OperatingPoint
 from pad_ensemble.metrics import Metric, eer_threshold, probability
-from pad_ensemble.stages.fuse import load_fusion_recipe
+from pad_ensemble.recipes.fusions import load_fusion_recipe
 
 SCORES = np.array([0.1, 0.2, 0.3, 0.6, 0.4, 0.7, 0.8, 0.9])
 IS_ATTACK = np.arange(8) >= 4

@@ -7,8 +7,9 @@ import pytest
 
 import pad_ensemble as pad
 from pad_ensemble.data.score_tables import name_after
-from pad_ensemble.stages.score import member_scores
-from pad_ensemble.workspace.members import Members
+from pad_ensemble.members.fusions import usable_fusion
+from pad_ensemble.members.roster import Roster
+from pad_ensemble.members.scores import member_scores
 
 VAL = "id,label,a,b\n004,live,0.1,0.2\n2,attack,0.9,0.6\n3,live,0.3,0.1\n1,attack,0.7,0.8\n"
 OTHER_VAL = VAL.replace("0.9", "0.95")
@@ -30,11 +31,11 @@ def bring(empty, tmp_path):
 
 
 def stored(workspace, name, split="val"):
-    return member_scores(workspace, [workspace.members[name]], workspace.splits[split])[:, 0].tolist()
+    return member_scores(workspace, [Roster(workspace)[name]], workspace.splits.select(split))[:, 0].tolist()
 
 
 def samples(workspace, split="val"):
-    return workspace.splits.samples(workspace.splits[split]).to_dict("list")
+    return workspace.splits.rows(workspace.splits[split]).to_dict("list")
 
 
 def contents(workspace):
@@ -45,7 +46,7 @@ def test_a_new_split_has_no_images_and_keeps_its_ids(empty, bring):
     assert bring(VAL).members == {"a": "added", "b": "added"}
     assert samples(empty) == {"id": ["004", "2", "3", "1"], "label": ["live", "attack", "live", "attack"]}
     assert empty.splits["val"].modalities == ()
-    assert empty.members["a"].training is None
+    assert Roster(empty)["a"].kind == "imported"
     assert stored(empty, "b") == [0.2, 0.6, 0.1, 0.8]
 
 
@@ -80,12 +81,12 @@ def test_ids_match_across_slashes_and_accents(empty, bring):
         ("id,good,c\n004,0.2,0.1\n2,1,nan\n3,0,0.3\n1,1,0.7\n", "line 3: column c is empty, NaN or infinite for 2"),
         ("id,good,c\n004,0.2,nan\n2,1,nan\n3,0,nan\n1,1,nan\n", "column c is empty, NaN"),
         ("id,good,c\n004,0.2,0.1\n2,1,\n3,0,-inf\n1,1,0.7\n", "infinite for 2, 3"),
-        ("id,good,c\n004,0.2,0.1\n2,1,1.5\n3,0,0.3\n1,1,0.7\n", "column c is outside 0 to 1 for 2.*--scale raw"),
+        ("id,good,c\n004,0.2,0.1\n2,1,1.5\n3,0,0.3\n1,1,0.7\n", "column c is outside 0 to 1 for 2.*scale='raw'"),
         ("id,good,c\n004,0.2,0.9\n2,1,0.1\n3,0,0.8\n1,1,0.2\n", "'c' looks inverted"),
         ("id,good,../c\n004,0.2,0.1\n2,1,1\n3,0,0\n1,1,1\n", "cannot be the name of a member"),
-        ("id,p_live\n004,0.1\n2,0.9\n3,0.3\n1,0.7\n", "Use --higher live"),
-        ("id,label,c\n004,0,0.1\n2,1,0.9\n3,0,0.3\n1,1,0.7\n", "--live-label"),
-        (OTHER_VAL, "^a would be replaced.*--force"),
+        ("id,p_live\n004,0.1\n2,0.9\n3,0.3\n1,0.7\n", "Use higher='live'"),
+        ("id,label,c\n004,0,0.1\n2,1,0.9\n3,0,0.3\n1,1,0.7\n", "live_label=0"),
+        (OTHER_VAL, "^a would be replaced.*force=True"),
     ],
 )
 def test_bad_scores_are_refused_by_name_and_nothing_is_written(empty, bring, text, message):
@@ -97,7 +98,7 @@ def test_bad_scores_are_refused_by_name_and_nothing_is_written(empty, bring, tex
 
 
 def test_val_needs_labels_and_a_refusal_leaves_no_workspace(empty, bring):
-    with pytest.raises(pad.PadError, match="--labels FILE"):
+    with pytest.raises(pad.PadError, match="labels=FILE"):
         bring(TEST)
     assert not empty.root.exists()
 
@@ -112,14 +113,14 @@ def test_the_same_scores_again_change_nothing_whatever_their_order(empty, bring)
 def test_the_fingerprint_follows_val_scores_and_scale_alone(empty, bring):
     bring(TEST, "test")
     bring(VAL)
-    first = empty.members["a"].fingerprint
+    first = Roster(empty)["a"].fingerprint
     assert stored(empty, "a", "test") == [0.25, 0.75]
     bring(TEST.replace("0.25", "0.3"), "test", force=True)
-    assert (empty.members["a"].fingerprint, stored(empty, "a", "test")) == (first, [0.3, 0.75])
-    with pytest.raises(pad.PadError, match="--force"):
+    assert (Roster(empty)["a"].fingerprint, stored(empty, "a", "test")) == (first, [0.3, 0.75])
+    with pytest.raises(pad.PadError, match="force=True"):
         bring(VAL, scale="raw")
     bring(VAL, scale="raw", force=True)
-    assert empty.members["a"].fingerprint != first
+    assert Roster(empty)["a"].fingerprint != first
     bring("id,a\nx,-5\ny,5\n", "test")  # The stored scale holds.
     assert stored(empty, "a", "test") == [-5, 5]
 
@@ -131,9 +132,9 @@ def test_new_val_scores_drop_older_test_scores_and_outdate_the_fusion(empty, bri
     result = bring(OTHER_VAL, force=True)
     assert result.members == {"a": "replaced", "b": "unchanged"}
     assert "older test scores of a were dropped" in result.notes[0]
-    assert [empty.members.has_scores(empty.members[name], empty.splits["test"]) for name in "ab"] == [False, True]
+    assert [Roster(empty).has_scores(Roster(empty)[name], empty.splits["test"]) for name in "ab"] == [False, True]
     with pytest.raises(pad.PadError, match="out of date"):
-        empty.fusion()
+        usable_fusion(empty)
 
 
 def test_the_old_member_stays_whole_until_the_new_one_is_complete(empty, bring, monkeypatch):
@@ -141,7 +142,7 @@ def test_the_old_member_stays_whole_until_the_new_one_is_complete(empty, bring, 
         raise KeyboardInterrupt
 
     bring(VAL)
-    monkeypatch.setattr(Members, "save", interrupted)
+    monkeypatch.setattr(Roster, "save", interrupted)
     with pytest.raises(KeyboardInterrupt):
         bring(OTHER_VAL, force=True)
     assert stored(empty, "a") == [0.1, 0.9, 0.3, 0.7]
@@ -151,7 +152,7 @@ def test_a_split_without_images_gains_labels_and_subjects(empty, bring):
     bring(TEST, "test")
     bring("id,label,subject,c,Remarks\ny,fake,07,0.9,fine\nx,real,08,0,\n", "test")
     assert samples(empty, "test") == {"id": ["x", "y"], "label": ["live", "attack"], "subject": ["08", "07"]}
-    assert list(empty.members.all()) == ["a", "b", "c"]
+    assert list(Roster(empty).all()) == ["a", "b", "c"]
     assert stored(empty, "a", "test") == [0.25, 0.75]
 
 
@@ -193,11 +194,11 @@ def test_a_round_trip_keeps_every_bit(empty, bring, tmp_path, name):
     )
     bring("id,net;1\n" + rows, "test", scale="raw")
     exported = pad.export_scores(empty, "test", tmp_path / name)
-    assert "--scale raw" in exported.notes[0]
+    assert "scale='raw'" in exported.notes[0]
     other = pad.Workspace(tmp_path / "other")
     pad.import_scores(other, exported.file, "test", pad.ImportOptions("attack", "raw"))
     assert (samples(other, "test")["id"], stored(other, "net;1", "test")) == (ids, values.tolist())
-    assert other.members["net;1"] == empty.members["net;1"]
+    assert Roster(other)["net;1"] == Roster(empty)["net;1"]
 
 
 def test_imported_and_trained_members_live_together(workspace, tmp_path, cli):
@@ -209,7 +210,7 @@ def test_imported_and_trained_members_live_together(workspace, tmp_path, cli):
     assert "Added: twin" in cli("import-scores", file, "--higher", "attack", "--as", "twin", *flags).out
     assert stored(workspace, "twin") == stored(workspace, "cdcn")
     assert workspace.splits["val"] == split
-    assert "left out: twin" in pad.export_scores(workspace, "test", file).notes[0]
+    assert "Left out: twin" in pad.export_scores(workspace, "test", file).notes[0]
 
 
 def test_the_whole_job_on_scores_needs_neither_torch_nor_opencv(tmp_path):

@@ -140,7 +140,7 @@ def test_val_with_nothing_to_learn_is_refused(job):
 
 
 @pytest.mark.parametrize(
-    ("row", "cause"), [([0.5, np.nan], "'m1' .* NaN"), ([1.5, 0.5], "'m0' .* --scale raw"), ([0.5], "one column")]
+    ("row", "cause"), [([0.5, np.nan], "'m1' .* NaN"), ([1.5, 0.5], "'m0' .* scale='raw'"), ([0.5], "one column")]
 )
 def test_bad_scores_are_refused_by_member(row, cause):
     val = generated([2, 2])

@@ -17,7 +17,7 @@ def empty(tmp_path):
 def test_a_member_cannot_change_direction_between_splits(empty):
     table = score_table().assign(good=lambda table: 1 - table["good"])
     imported(empty, table, higher="live")
-    with pytest.raises(pad.PadError, match="--higher live"):
+    with pytest.raises(pad.PadError, match="higher='live'"):
         imported(empty, table[["id", "good"]], "test", higher="attack")
 
 

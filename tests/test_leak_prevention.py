@@ -15,7 +15,7 @@ import pad_ensemble as pad
 def column_by_split(source, name, tmp_path):
     workspace = pad.Workspace(tmp_path / "work")
     splits = pad.prepare(workspace, source).splits
-    return {split: set(workspace.splits.samples(record)[name]) - {""} for split, record in splits.items()}
+    return {split: set(workspace.splits.rows(record)[name]) - {""} for split, record in splits.items()}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 import pad_ensemble as pad
 from pad_ensemble.data.leaks import find_leaks
-from pad_ensemble.stages.leaks import check_leaks
+from pad_ensemble.members.leaks import check_leaks
 
 
 def split(name, subjects=20, frames=10, seed=0):

@@ -10,6 +10,7 @@ import pytest
 from steps import FLAGS, saved, score_table, submitted, train
 
 import pad_ensemble as pad
+from pad_ensemble.members.roster import Roster
 from pad_ensemble.training.loop import Trainer
 
 
@@ -71,16 +72,16 @@ def test_prepare_leaves_other_things_in_a_linked_folder_of_splits(prepared, mani
 
 
 def test_a_labelled_folder_does_not_take_the_place_of_train_unasked(workspace, listing, tmp_path):
-    with pytest.raises(pad.PadError, match="--split"):
+    with pytest.raises(pad.PadError, match="split"):
         pad.prepare(workspace, labelled_folder(listing[-64:], tmp_path / "camera"))
 
 
 def test_weights_from_other_data_are_replaced_only_by_force(prepared, listing, tmp_path):
     before = train(prepared)
     pad.prepare(prepared, saved(listing[8:], tmp_path / "fewer.csv"))
-    with pytest.raises(pad.PadError, match="--force"):
+    with pytest.raises(pad.PadError, match="force=True"):
         train(prepared)
-    assert prepared.members["light32"] == before
+    assert Roster(prepared)["light32"] == before
 
 
 def test_a_fusion_of_some_members_leaves_that_of_all(workspace):

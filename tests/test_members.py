@@ -7,11 +7,16 @@ import torch
 
 import pad_ensemble as pad
 from pad_ensemble.data.synthetic import write_synthetic_modalities
+from pad_ensemble.exporting.graphs import to_onnx
 from pad_ensemble.imaging.views import Levels
+from pad_ensemble.inference.runtime import onnx_scorer
+from pad_ensemble.members.jobs import plan_job
+from pad_ensemble.members.networks import build_trainer
+from pad_ensemble.members.runs import Plan
+from pad_ensemble.nn.classifier import to_images
 from pad_ensemble.recipes.files import built_in
 from pad_ensemble.recipes.member import load_member_recipe
-from pad_ensemble.stages.jobs import plan_job
-from pad_ensemble.stages.train import build_trainer
+from pad_ensemble.training.batch_norm import refit_batch_norms
 from pad_ensemble.training.classifiers import build_classifier, scorer_of
 from pad_ensemble.training.ranks import Ranks
 
@@ -58,7 +63,7 @@ def trainer_for(workspace, name, changes=None):
     options = pad.TrainOptions(
         changes=SMALL | {"schedule.precision": "fp32"} | (changes or {}), pretrained=False, device="cpu"
     )
-    return build_trainer(workspace, plan_job(workspace, name, None, options), Ranks(CPU))
+    return build_trainer(Plan(workspace, plan_job(workspace, name, None, options)), None, Ranks(CPU))
 
 
 def at_full_size(name, changes=None):
@@ -86,6 +91,18 @@ def test_a_member_trains_on_plain_labels_and_scores_each_view_on_its_own(name, p
     with torch.no_grad():
         np.testing.assert_allclose(together, member.eval()(torch.from_numpy(pixels)), atol=1e-4, rtol=1e-4)
     np.testing.assert_allclose(together[:1], scorer.run(pixels[:1]), atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", built_in("models"))
+def test_its_onnx_graph_gives_the_scores_of_torch(name, plain):
+    trainer = trainer_for(plain, name)
+    member, batches = trainer.state.learner.member, trainer.batches
+    raw = batches.gather(0, 24)
+    refit_batch_norms(member, [to_images(torch.from_numpy(raw.pixels), member.per_white)], "fp32")
+    expected = scorer_of(member, batches.views, CPU).run(raw.pixels)
+    exported = onnx_scorer(name, to_onnx(name, member.eval(), batches.views), batches.views).run(raw.pixels)
+    # Against the spread of the scores, which would hide any error if it were next to none.
+    assert np.abs(exported - expected).max() < 0.01 * np.ptp(expected)
 
 
 @pytest.mark.parametrize("name", built_in("models"))

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import pad_ensemble as pad
+from pad_ensemble.members.roster import Roster
 from pad_ensemble.recipes.files import built_in, parse_changes
 from pad_ensemble.recipes.pipeline import load_pipeline_recipe
 from pad_ensemble.stages import run as runner
@@ -39,7 +40,7 @@ def test_every_pipeline_runs_from_a_download_to_a_submission(name, tmp_path, cli
     recipe, workspace = load_pipeline_recipe(name), pad.Workspace(tmp_path / "w")
     assert [fused["members"] for fused in outcome["fusions"]] == [list(recipe.members)] * len(recipe.fusions)
     submission = pd.read_csv(outcome["submission"]["file"])
-    assert submission["id"].tolist() == workspace.splits.samples(workspace.splits["test"])["id"].tolist()
+    assert submission["id"].tolist() == workspace.splits.rows(workspace.splits["test"])["id"].tolist()
     assert submission["p_attack"].between(0, 1).all()
 
 
@@ -55,11 +56,11 @@ def test_a_second_run_reuses_members_and_leaves_the_best_fusion_current(two_ligh
 
 
 def test_a_changed_default_does_not_stop_a_member_being_reused(workspace, two_lights, cli):
-    before = workspace.members.all()
+    before = Roster(workspace).all()
     ran = cli("run", two_lights, "--workspace", workspace.root)
     assert ran.code == 0
     assert "network.width was 0.5" in ran.err
-    assert workspace.members.all() == before
+    assert Roster(workspace).all() == before
 
 
 def test_a_source_that_would_undo_finished_members_needs_force(workspace, two_lights, tmp_path, cli):
@@ -83,14 +84,14 @@ def test_a_mistake_in_a_later_stage_is_found_before_the_first_member_trains(
 ):
     ran = cli("run", two_lights, *FLAGS, f"--set={setting}", "--workspace", prepared.root)
     assert message in ran.err
-    assert prepared.members.all() == {}
+    assert Roster(prepared).all() == {}
 
 
 def test_a_format_that_the_test_split_cannot_fill_is_found_before_the_first_member_trains(two_lights, prepared):
     two_lights.write_text(two_lights.read_text() + '\nformat = "csv-video"')
     with pytest.raises(pad.PadError, match="Add a column 'video'"):
         pad.run(prepared, two_lights)
-    assert prepared.members.all() == {}
+    assert Roster(prepared).all() == {}
 
 
 def test_weights_that_cannot_be_had_are_found_before_the_first_member_trains(prepared, monkeypatch):
@@ -98,8 +99,8 @@ def test_weights_that_cannot_be_had_are_found_before_the_first_member_trains(pre
         raise OSError("offline")
 
     monkeypatch.setattr("timm.models._builder.load_pretrained", offline)
-    monkeypatch.setattr(runner, "run_job", lambda *_: pytest.fail("trained"))
-    with pytest.raises(pad.PadError, match=r"seresnext26d.*--no-pretrained"):
+    monkeypatch.setattr(runner, "make_members", lambda *_: pytest.fail("trained"))
+    with pytest.raises(pad.PadError, match=r"seresnext26d.*pretrained=False"):
         pad.run(prepared, "third-place")
 
 
@@ -111,14 +112,14 @@ def test_a_script_with_no_main_guard_runs_once_on_several_devices(two_lights, pr
         f"pad.run(pad.Workspace({str(prepared.root)!r}), {str(two_lights)!r}, options=options)"
     )
     assert subprocess.check_output([sys.executable, script], text=True, timeout=300) == "started\n"
-    assert list(prepared.members.all()) == ["light32", "light48"]
+    assert list(Roster(prepared).all()) == ["light32", "light48"]
 
 
 def test_members_train_side_by_side(two_lights, prepared, cli):
     outcome = cli(
         "run", two_lights, *FLAGS, *LEARNING, "--devices=cpu,cpu", "--workspace", prepared.root, "--json"
     ).json
-    assert list(prepared.members.all()) == ["light32", "light48"]
+    assert list(Roster(prepared).all()) == ["light32", "light48"]
     assert outcome["submission"]["rows"] == 64
 
 

@@ -97,7 +97,7 @@ def test_an_image_past_the_limit_is_refused_under_a_memory_cap(tmp_path, side):
 def test_the_store_is_lossless_and_outlives_the_files(faces, tmp_path):
     workspace = pad.Workspace(tmp_path / "w")
     pad.prepare(workspace, faces)
-    originals = [np.asarray(Image.open(path)) for path in workspace.splits.samples(workspace.splits["val"])["path"]]
+    originals = [np.asarray(Image.open(path)) for path in workspace.splits.rows(workspace.splits["val"])["path"]]
     shutil.rmtree(faces.parent)
     assert all(
         np.array_equal(face.pixels, image) for face, image in zip(all_faces(workspace, "val"), originals, strict=True)
@@ -191,7 +191,7 @@ def test_a_source_with_only_test_rows_leaves_train_and_val(faces, prepared):
     before = prepared.splits.dataset()
     pd.read_csv(faces)[-5:].to_csv(faces, index=False)
     after = pad.prepare(prepared, faces)
-    assert (after.training_data, after.splits["test"].samples) == (before.training_data, 5)
+    assert (after.playing(["train", "val"]), after.splits["test"].samples) == (before.playing(["train", "val"]), 5)
 
 
 def test_raw_depth_is_never_flattened_to_8_bits(tmp_path):

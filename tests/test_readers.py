@@ -71,7 +71,7 @@ def test_casia_surf_without_private_lists_goes_from_download_to_submission(tmp_p
         "ir",
     )
     for split in ("val", "public-val"):
-        ids = workspace.splits.samples(workspace.splits[split])["id"]
+        ids = workspace.splits.rows(workspace.splits[split])["id"]
         miniatures.save_lines(tmp_path / "net.txt", (f"{id_} {0.9 if 'real' in id_ else 0.1}" for id_ in ids))
         pad.import_scores(workspace, tmp_path / "net.txt", split, pad.ImportOptions("live"))
     pad.fuse(workspace, "mean")
@@ -94,7 +94,7 @@ def test_celeba_spoof_takes_labels_from_its_metas(downloads):
 def test_celeba_spoof_crops_are_the_official_ones_and_bad_boxes_are_left_out_of_train(downloads, tmp_path, caplog):
     workspace = pad.Workspace(tmp_path)
     split = pad.prepare(workspace, downloads["celeba_spoof"], "train").splits["train"]
-    store, paths = workspace.splits.store(split), workspace.splits.samples(split)["path"]
+    store, paths = workspace.splits.store(split), workspace.splits.rows(split)["path"]
     # Sound, sound and negative. Those that are empty, tiny, garbled or missing are gone.
     crops = [np.s_[28:92, 28:92]] * 2 + [np.s_[:92, 28:92]]
     for row, crop in enumerate(crops):

@@ -12,11 +12,11 @@ import pytest
 
 import pad_ensemble as pad
 from pad_ensemble.imaging.views import Levels, Views
+from pad_ensemble.inference.facts import MemberFacts
 from pad_ensemble.metrics import eer
-from pad_ensemble.report.contents import Part, Trained
+from pad_ensemble.report.contents import Part
 from pad_ensemble.report.pictures import member_views
 from pad_ensemble.report.plots import error_curve
-from pad_ensemble.workspace.records import Training
 
 
 class Page(HTMLParser):
@@ -192,12 +192,13 @@ def test_views_show_each_modality_at_the_members_levels(manifest, tmp_path):
     cv2.imwrite(str(tmp_path / "depth.png"), np.full((20, 20), 400, np.uint16))
     pd.read_csv(manifest).head(2).assign(depth=tmp_path / "depth.png").to_csv(tmp_path / "list.csv", index=False)
     workspace, options = pad.Workspace(tmp_path / "work"), pad.PrepareOptions(pad.ReadOptions(root=manifest.parent))
-    split = pad.prepare(workspace, tmp_path / "list.csv", "val", options).splits["val"]
-    training = Training.model_construct(levels={"rgb": Levels(bits=8, white=255), "depth": Levels(bits=16, white=800)})
-    member = Trained(training, Views(kind="patch", size=32, planes=("rgb", "depth")))
-    view = decoded(
-        member_views(member, Part(split, workspace.splits.samples(split), workspace.splits.store(split)))["live"][0]
+    pad.prepare(workspace, tmp_path / "list.csv", "val", options)
+    val, levels = (
+        workspace.splits.select("val"),
+        {"rgb": Levels(bits=8, white=255), "depth": Levels(bits=16, white=800)},
     )
+    member = MemberFacts(name="both", views=Views(kind="patch", size=32, planes=("rgb", "depth")), levels=levels)
+    view = decoded(member_views(member, Part(val, val.store()))["live"][0])
     assert view.shape == (32, 64, 3)
     assert view[:, 32:].mean() == pytest.approx(127, abs=2)
 

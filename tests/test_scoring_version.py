@@ -8,11 +8,11 @@ from steps import submitted
 import pad_ensemble as pad
 from pad_ensemble.imaging.crops import scoring_views
 from pad_ensemble.imaging.faces import Box, Face
-from pad_ensemble.imaging.measures import measure_face
 from pad_ensemble.imaging.views import SCORING_VERSION, Views
+from pad_ensemble.inference.measures import measure_face
+from pad_ensemble.members import member as member_module
 from pad_ensemble.nn.classifier import Classifier
 from pad_ensemble.recipes.member import Score
-from pad_ensemble.workspace import records
 
 FACE = Face((np.arange(50 * 40 * 3).reshape(50, 40, 3) ** 2 % 251).astype(np.uint8), Box(5, 8, 35, 44))
 VIEWS = [
@@ -59,7 +59,7 @@ def test_quality_measures_are_those_of_this_version():
 
 
 def test_another_version_of_scoring_puts_fusions_out_of_date(workspace, monkeypatch):
-    monkeypatch.setattr(records, "SCORING_VERSION", SCORING_VERSION + 1)
+    monkeypatch.setattr(member_module, "SCORING_VERSION", SCORING_VERSION + 1)
     with pytest.raises(pad.PadError, match="out of date"):
         submitted(workspace)
     assert [member.scored for member in pad.status(workspace).members] == [[]] * 3

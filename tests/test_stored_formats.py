@@ -33,7 +33,7 @@ def test_an_old_workspace_gives_the_same_submissions(stored, rescore):
 
 def test_an_old_workspace_can_be_worked_on(stored):
     workspace = pad.Workspace(stored / "workspace")
-    assert pad.fuse(workspace).members == ["light32", "teammate"]
+    assert {"light32", "teammate"} <= set(pad.fuse(workspace).members)
     assert {"light32", "teammate", "auto"} < {result.name for result in pad.evaluate(workspace).results}
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import pad_ensemble as pad
+from pad_ensemble.members.fused import fused_scores
+from pad_ensemble.members.fusions import usable_fusion
 from pad_ensemble.recipes.files import built_in
-from pad_ensemble.stages.fuse import fused_scores
 from pad_ensemble.stages.submit import load_format
 from pad_ensemble.submissions import table
 
@@ -42,7 +43,7 @@ def out(tmp_path):
 
 
 def p_attack(workspace, split="test"):
-    return fused_scores(workspace, workspace.fusion(), workspace.splits[split]).tolist()
+    return fused_scores(workspace, usable_fusion(workspace), workspace.splits.select(split)).tolist()
 
 
 def submitted(workspace, out, **options):
@@ -111,7 +112,7 @@ def test_a_video_gets_the_mean_of_its_frames(fused, out):
 
 def test_several_splits_need_choosing_and_join_in_order(fused, out):
     add_split(fused, "hidden", ["h", "i"])
-    with pytest.raises(pad.PadError, match="--split"):
+    with pytest.raises(pad.PadError, match="split"):
         submitted(fused, out)
     lines = submitted(fused, out, splits=["hidden", "test"]).splitlines()[1:]
     assert [line.split(",")[0] for line in lines] == ["h", "i", *IDS]
@@ -135,7 +136,7 @@ def test_a_users_own_format_with_a_sample_submission(fused, out):
     result = pad.submit(fused, out, pad.SubmitOptions(form, list_file=listing))
     assert out.read_text() == f"Track;Name;liveness\n01;{windows_id};{1 - p_attack(fused)[2]}\n"
     assert "3 samples are not in" in result.notes[0]
-    with pytest.raises(pad.PadError, match=r"'Track'.*--list"):
+    with pytest.raises(pad.PadError, match=r"'Track'.*list_file"):
         submitted(fused, out, format=form)
 
 
@@ -193,7 +194,7 @@ def test_an_unreadable_test_image_is_named_unless_given_a_score(workspace, manif
     shutil.copy(next(manifest.parent.glob("*.png")), out.with_name("good.png"))
     saved(out.with_name("bad.png"), "")
     pad.prepare(workspace, saved(out.with_name("list.txt"), "bad.png\ngood.png\n"), "hidden")
-    with pytest.raises(pad.PadError, match=r"bad.png.*--unreadable-score"):
+    with pytest.raises(pad.PadError, match=r"bad.png.*unreadable_score"):
         submitted(workspace, out, splits=["hidden"], device="cpu")
     with pytest.raises(pad.PadError, match=r"bad.png"):
         pad.export_scores(workspace, "hidden", out)

@@ -64,7 +64,7 @@ def test_a_bare_list_may_have_labels_but_digits_need_explaining(save, separator)
         ["a, b.jpg", "live"],
         ["c.PNG", "attack"],
     ]
-    with pytest.raises(pad.PadError, match="--live-label"):
+    with pytest.raises(pad.PadError, match="live_label=0"):
         samples(file)
 
 

@@ -10,17 +10,18 @@ import pytest
 import safetensors.torch
 import timm
 import torch
-from steps import FLAGS, train
+from steps import FLAGS, pixels_of, train
 
 import pad_ensemble as pad
+from pad_ensemble.members.jobs import plan_job
+from pad_ensemble.members.networks import build_trainer
+from pad_ensemble.members.roster import Roster
+from pad_ensemble.members.runs import Plan
 from pad_ensemble.metrics import Metric
 from pad_ensemble.nn.classifier import Classifier
 from pad_ensemble.recipes.member import Schedule, load_member_recipe
 from pad_ensemble.stages.distill import teacher_probabilities
-from pad_ensemble.stages.jobs import plan_job
-from pad_ensemble.stages.train import build_trainer
-from pad_ensemble.stages.trained import load_member
-from pad_ensemble.training.loop import Plan, Trainer
+from pad_ensemble.training.loop import Timetable, Trainer
 from pad_ensemble.training.ranks import Ranks
 from pad_ensemble.training.sampling import BalancedSampler
 from pad_ensemble.training.snapshot import Progress, Validation
@@ -29,7 +30,9 @@ from pad_ensemble.training.validation import Validator
 
 def first_weights(workspace, recipe, **options):
     job = plan_job(workspace, recipe, None, pad.TrainOptions(device="cpu", **options))
-    return build_trainer(workspace, job, Ranks(torch.device("cpu"))).state.learner.member.network.state_dict()
+    return build_trainer(
+        Plan(workspace, job), None, Ranks(torch.device("cpu"))
+    ).state.learner.member.network.state_dict()
 
 
 def failing_at(monkeypatch, step, fault):
@@ -51,7 +54,7 @@ def raising(error):
 
 
 def test_narrow_members_learn_the_synthetic_cues(trained):
-    members = trained.members.all()
+    members = Roster(trained).all()
     assert min(members[name].training.val_auc for name in ("light32", "light48")) > 0.8
     assert members["cdcn"].training.history[-1]["loss"] < members["cdcn"].training.history[0]["loss"]
 
@@ -64,10 +67,13 @@ def test_batches_are_balanced_and_use_each_sample_of_a_class_equally_often():
 
 
 def test_schedules_in_epochs_or_steps():
-    by_epochs = Plan.of(Schedule(epochs=3, batch_size=10, learning_rate=1, warmup=0, cycles=2), samples=100)
+    by_epochs = Timetable.of(Schedule(epochs=3, batch_size=10, learning_rate=1, warmup=0, cycles=2), samples=100)
     assert (by_epochs.steps, by_epochs.val_steps) == (30, {10, 20, 30})
     assert by_epochs.rate(0) == by_epochs.rate(15) == 1 > 0.02 > by_epochs.rate(14)
-    assert Plan.of(Schedule(epochs=3, steps=8, validations=2, batch_size=10, learning_rate=1), 100).val_steps == {4, 8}
+    assert Timetable.of(Schedule(epochs=3, steps=8, validations=2, batch_size=10, learning_rate=1), 100).val_steps == {
+        4,
+        8,
+    }
     assert pad.TrainOptions(epochs=2).applied_to(load_member_recipe("cdcn", "short"), "cdcn").schedule.steps is None
 
 
@@ -142,7 +148,7 @@ def test_a_checkpoint_survives_smaller_passes_and_is_not_given_up_unasked(prepar
         failing_at(patch, 5, raising(KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             train(prepared)
-    with pytest.raises(pad.PadError, match=r"unfinished run.*--force"):
+    with pytest.raises(pad.PadError, match=r"unfinished run.*force=True"):
         train(prepared, changes={"schedule.steps": 2})
     train(prepared, changes={"schedule.accumulate": 2})
     assert "going on from step 4" in caplog.text
@@ -162,7 +168,7 @@ def test_a_scoring_pass_that_does_not_fit_is_made_in_parts(workspace, monkeypatc
 
 def test_running_out_of_memory_names_the_setting_to_change(prepared, monkeypatch):
     failing_at(monkeypatch, 0, raising(torch.OutOfMemoryError()))
-    with pytest.raises(pad.PadError, match=r"schedule\.accumulate=2"):
+    with pytest.raises(pad.PadError, match=r"schedule\.accumulate': 2"):
         train(prepared)
 
 
@@ -170,13 +176,13 @@ def test_a_finished_member_is_reused_and_is_replaced_only_by_force_and_only_when
     first = train(prepared)
     assert train(prepared) == first
     assert "reused" in caplog.text
-    with pytest.raises(pad.PadError, match=r"seed was 0.*--force"):
+    with pytest.raises(pad.PadError, match=r"seed was 0.*force=True"):
         train(prepared, seed=1)
     with monkeypatch.context() as patch:
         failing_at(patch, 6, raising(KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             train(prepared, seed=1, force=True)
-    assert prepared.members["light32"] == first
+    assert Roster(prepared)["light32"] == first
     assert np.isfinite(pad.score(prepared)["light32"]).all()
     assert train(prepared, seed=1, force=True).fingerprint != first.fingerprint
 
@@ -205,9 +211,9 @@ def test_a_mistake_in_a_recipe_is_named_before_any_training(prepared, cli, monke
 
 def test_a_failed_download_names_both_ways_out(prepared, monkeypatch):
     monkeypatch.setattr(timm.models._builder, "load_pretrained", raising(OSError("offline")))
-    with pytest.raises(pad.PadError, match=r"offline.*--weights FILE.*--no-pretrained"):
+    with pytest.raises(pad.PadError, match=r"offline.*weights=FILE.*pretrained=False"):
         pad.train_member(prepared, "seresnext26")
-    assert prepared.members.all() == {}
+    assert Roster(prepared).all() == {}
 
 
 def test_weights_from_a_file_reach_the_backbone(prepared, tmp_path):
@@ -226,7 +232,7 @@ def test_weights_from_a_file_reach_the_backbone(prepared, tmp_path):
 def test_init_from_takes_a_member_of_another_workspace(prepared, trained):
     folder = trained.root / "members" / "light32"
     started = first_weights(prepared, "light32", changes={"network.width": 0.5}, init_from=folder)
-    torch.testing.assert_close(started, load_member(trained, trained.members["light32"]).network.state_dict())
+    torch.testing.assert_close(started, Roster(trained)["light32"].classifier(trained).network.state_dict())
     with pytest.raises(pad.PadError, match="not those of a cdcn"):
         first_weights(prepared, "cdcn", init_from=folder)
 
@@ -254,7 +260,8 @@ def test_a_split_without_the_margin_that_a_member_trained_with_is_refused(manife
     pad.prepare(workspace, manifest, "test", pad.PrepareOptions(cropped=True))
     with pytest.raises(pad.PadError, match=r"margin of 0\.25"):
         pad.score(workspace)
-    pd.read_csv(manifest).assign(x=0, y=0, w=200, h=200).to_csv(boxed, index=False)
+    sides = [len(pixels_of(manifest.with_name(name))) for name in pd.read_csv(manifest)["path"]]
+    pd.read_csv(manifest).assign(x=0, y=0, w=sides, h=sides).to_csv(boxed, index=False)
     pad.prepare(workspace, boxed, "test", pad.PrepareOptions(reading))
     with pytest.raises(pad.PadError, match="test has 0"):
         pad.score(workspace)
@@ -262,13 +269,13 @@ def test_a_split_without_the_margin_that_a_member_trained_with_is_refused(manife
 
 def test_a_student_learns_from_soft_labels_and_stays_out_of_a_bare_fusion(workspace, cli):
     probabilities, labels = (
-        teacher_probabilities(workspace),
-        workspace.splits.samples(workspace.splits["train"])["label"],
+        teacher_probabilities(workspace, workspace.splits.select("train")),
+        workspace.splits.rows(workspace.splits["train"])["label"],
     )
     assert 0 < probabilities[labels == "live"].mean() < 0.5 < probabilities[labels == "attack"].mean() < 1
     ran = cli("distill", "--student", "light32", *FLAGS, "--workspace", workspace.root)
     assert "GFLOPs" in ran.out
-    assert workspace.members["light32-student"].fingerprint != train(workspace, name="alone").fingerprint
+    assert Roster(workspace)["light32-student"].fingerprint != train(workspace, name="alone").fingerprint
     assert "light32-student" not in pad.fuse(workspace, "mean").members
 
 

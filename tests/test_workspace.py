@@ -8,6 +8,7 @@ from steps import submitted
 
 import pad_ensemble as pad
 from pad_ensemble.inference import scoring
+from pad_ensemble.members.roster import Roster
 
 BRIEF = pad.TrainOptions(
     changes={"network.width": 0.25, "schedule.steps": 2, "views.grid": 1}, device="cpu", force=True
@@ -30,14 +31,14 @@ def edited(manifest, row, **cells):
 
 
 def test_a_new_unlabelled_list_is_submitted_with_nothing_retrained_or_refitted(workspace, faces):
-    before, stored = submitted(workspace), (workspace.members.all(), workspace.fusions())
+    before, stored = submitted(workspace), (Roster(workspace).all(), workspace.fusions())
     names = list(before.index[::-3])
     (hidden := faces.with_name("hidden.txt")).write_text("\n".join(names))
     pad.prepare(workspace, hidden, "hidden")
     after = submitted(workspace, splits=["hidden"])
     assert list(after.index) == names
     np.testing.assert_allclose(after, before[names], atol=1e-5)
-    assert (workspace.members.all(), workspace.fusions()) == stored
+    assert (Roster(workspace).all(), workspace.fusions()) == stored
     assert "hidden" in pad.prepare(workspace, faces).splits
 
 
@@ -94,11 +95,11 @@ def test_a_fusion_is_never_applied_to_a_newer_member(workspace):
 
 
 def test_a_locked_member_names_its_holder_while_another_trains(prepared):
-    with pad.Workspace(prepared.root).members.lock("light32"):
+    with pad.Workspace(prepared.root).member_folders.lock("light32"):
         with pytest.raises(pad.PadError, match=r"light32 is in use by process \d+"):
             pad.train_member(prepared, "light32", options=BRIEF)
         pad.train_member(prepared, "light48", options=BRIEF)
-    assert list(prepared.members.all()) == ["light48"]
+    assert list(Roster(prepared).all()) == ["light48"]
 
 
 @pytest.mark.parametrize("name", ["../out", "/out", "..", "a\\b", "a,b", "a\nb", "x" * 300])

@@ -11,6 +11,7 @@ from pad_ensemble.cli import data, deploying, exchanging, fusing, inspecting, re
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.progress import log, show_progress
 from pad_ensemble.core.torchrun import is_first_process
+from pad_ensemble.core.wording import speaking_as_command
 
 app = typer.Typer(
     help="Train, fuse and submit face anti-spoofing ensembles. New here? Try: pad-ensemble demo",
@@ -24,6 +25,7 @@ for command in (
     running.run,
     data.prepare,
     training.train_member,
+    training.add_member,
     training.score,
     training.distill,
     fusing.fuse,
@@ -48,7 +50,8 @@ def main(arguments: list[str] | None = None) -> None:
         log.setLevel(logging.ERROR)
         sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115
     try:
-        app(arguments, prog_name="pad-ensemble")
+        with speaking_as_command():
+            app(arguments, prog_name="pad-ensemble")
     except (PadError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(1)

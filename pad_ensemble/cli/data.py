@@ -15,8 +15,13 @@ if TYPE_CHECKING:
 
 
 def prepare(
-    source: Annotated[Path, Argument(help="A manifest CSV, a list of images, a folder tree or a known data set.")],
+    source: Annotated[
+        Path, Argument(help="A manifest CSV, a list of images or clips, a folder tree or a known data set.")
+    ],
     split: Annotated[str | None, Option(metavar="NAME", help="Add or replace this split alone.")] = None,
+    add: Annotated[
+        str | None, Option(metavar="NAME", help="Keep it beside the other sources, under this name.")
+    ] = None,
     protocol: o.Protocol = None,
     live_label: o.LiveLabel = None,
     root: Annotated[
@@ -29,7 +34,7 @@ def prepare(
     margin: Annotated[
         float | None, Option(min=0, max=10, help="Context kept on each side of a box, as a share of it.")
     ] = None,
-    frames: Annotated[int, Option(min=1, help="Frames taken from each video.")] = 8,
+    frames: Annotated[int, Option(min=1, help="Frames taken from each clip.")] = 8,
     skip_unreadable: o.SkipUnreadable = False,
     no_store: Annotated[bool, Option("--no-store", help="Decode images on the fly, to save disk.")] = False,
     seed: o.Seed = 0,
@@ -37,10 +42,16 @@ def prepare(
     as_json: o.Json = False,
 ) -> None:
     """Index a data set and decode its images once."""
-    reading = pad.ReadOptions(protocol, live_label, root, frames)
-    finder = chosen_detector(detect, detector)
     options = pad.PrepareOptions(
-        reading, boxes, margin, seed, skip_unreadable, not no_store, detector=finder, cropped=cropped
+        reading=pad.ReadOptions(protocol=protocol, live_label=live_label, root=root, frames_per_video=frames),
+        boxes=boxes,
+        margin=margin,
+        seed=seed,
+        skip_unreadable=skip_unreadable,
+        store=not no_store,
+        detector=chosen_detector(detect, detector),
+        cropped=cropped,
+        add=add,
     )
     show(pad.prepare(pad.Workspace(workspace), source, split, options), as_json, dataset_lines)
 
@@ -56,6 +67,7 @@ def dataset_lines(dataset: "Dataset") -> list[str]:
         images += "".join(
             f", {count:,} {what}" for what in ("unreadable", "skipped") if (count := getattr(split, what))
         )
+        images += f", {split.rows:,} frames" if split.rows > split.samples else ""
         images += f", {split.faceless:,} without a box" if split.faceless else ""
         images += ", left over from other data" if split.left_over else ""
         rows.append([split.name, split.samples, split.live, split.attack, split.subjects or "-", images])

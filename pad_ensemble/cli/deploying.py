@@ -71,7 +71,14 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Write an ONNX bundle that predicts without torch."""
-    options = pad.ExportOptions(fusion, operating_point, cascade, int8, o.comma_separated(keep_fp32), parity_samples)
+    options = pad.ExportOptions(
+        fusion=fusion,
+        operating_point=operating_point,
+        cascade=cascade,
+        int8=int8,
+        keep_fp32=o.comma_separated(keep_fp32),
+        parity_samples=parity_samples,
+    )
     show(pad.export(pad.Workspace(workspace, trust_code), out, options), as_json, _exported_lines)
 
 
@@ -119,8 +126,8 @@ def _exported_lines(exported: "Exported") -> Iterator[str]:
         ]
         for each in exported.variants
     ]
-    yield from ["", *table(["val", str(exported.metric), "APCER", "BPCER", "ACER", "ms an image"], variants), ""]
-    yield "The fusion, the threshold and any exits are fitted on val, so these figures flatter them."
+    yield from ["", *table(["held out", str(exported.metric), "APCER", "BPCER", "ACER", "ms an image"], variants), ""]
+    yield "The fusion, the threshold and any exits are fitted on these rows, so these figures flatter them."
     yield from exported.leaks
     if slower := [each.name for each in exported.members if (each.int8_ms or 0) > each.fp32_ms]:
         yield f"Some members are slower in int8 on this machine. To leave them alone: --keep-fp32 {','.join(slower)}"

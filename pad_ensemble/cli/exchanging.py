@@ -13,14 +13,16 @@ from pad_ensemble.core.errors import first_few
 
 if TYPE_CHECKING:
     from pad_ensemble.stages.export_scores import ExportedScores
-    from pad_ensemble.stages.import_scores import Imported
+    from pad_ensemble.stages.import_scores import ImportedScores
 
 Members = Annotated[str | None, Option(metavar="A,B", help="By default, all.")]
 
 
 def import_scores(
     files: Annotated[list[Path], Argument(help="A table of id[,label][,subject],MEMBER..., or a file per member.")],
-    split: Annotated[str, Option(metavar="NAME", help="val, or a test split. A new one is made without images.")],
+    split: Annotated[
+        str, Option(metavar="NAME", help="val, held-out or a test split. A new one is made without images.")
+    ],
     higher: Annotated[Literal["live", "attack"], Option(help="What a high score in the files means.")],
     scale: Annotated[
         Literal["probability", "raw"] | None,
@@ -38,7 +40,13 @@ def import_scores(
 ) -> None:
     """Add members from other people's scores."""
     options = pad.ImportOptions(
-        higher, scale, o.comma_separated(members), o.comma_separated(names), labels, live_label, force
+        higher=higher,
+        scale=scale,
+        members=o.comma_separated(members),
+        names=o.comma_separated(names),
+        labels=labels,
+        live_label=live_label,
+        force=force,
     )
     show(pad.import_scores(pad.Workspace(workspace), files, split, options), as_json, _imported_lines)
 
@@ -59,7 +67,7 @@ def export_scores(
     show(exported, as_json, _exported_lines)
 
 
-def _imported_lines(imported: "Imported") -> Iterator[str]:
+def _imported_lines(imported: "ImportedScores") -> Iterator[str]:
     yield f"{imported.split}: {imported.samples:,} samples"
     for outcome in dict.fromkeys(imported.members.values()):
         names = [name for name, its_outcome in imported.members.items() if its_outcome == outcome]

@@ -1,6 +1,6 @@
 """`fuse` and `evaluate`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,8 +13,10 @@ from pad_ensemble.core.progress import log, percent
 from pad_ensemble.recipes.files import parse_changes
 
 if TYPE_CHECKING:
-    from pad_ensemble.stages.evaluate import Evaluation, Result
-    from pad_ensemble.stages.fuse import Fused
+    from pad_ensemble.members.measuring import Result
+    from pad_ensemble.metrics.domains import ByDomain
+    from pad_ensemble.stages.evaluate import Evaluation
+    from pad_ensemble.workspace.records import Fusion
 
 
 def fuse(
@@ -31,43 +33,52 @@ def fuse(
     name: Annotated[str | None, Option("--as", metavar="NAME", help="The name to keep it under.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Also write the submission CSV.")] = None,
     split: o.TestSplit = None,
+    data: Annotated[
+        str | None, Option(metavar="A,B", help="The sources to fit on. By default, the members' own.")
+    ] = None,
     seed: o.Seed = 0,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
     workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
-    """Fit a fusion on val, and make it the current one."""
+    """Fit a fusion on held-out scores, and make it the current one."""
     flags = {
         key: value
         for key, value in {"normalise": normalise, "k": k, "exact": exact or None}.items()
         if value is not None
     }
     options = pad.FuseOptions(
-        o.comma_separated(members), metric, positive, parse_changes(changes or []) | flags, seed, device
+        members=o.comma_separated(members),
+        metric=metric,
+        positive=positive,
+        changes=parse_changes(changes or []) | flags,
+        seed=seed,
+        device=device,
+        data=o.comma_separated(data),
     )
     opened = pad.Workspace(workspace, trust_code)
     if out is None:
         show(pad.fuse(opened, strategy, name, options), as_json, fused_lines)
         return
-    from pad_ensemble.stages.fuse import fit_and_save
     from pad_ensemble.stages.submit import checked_format, submit_fusion
 
     submitting = pad.SubmitOptions(splits=o.comma_separated(split), device=device)
     checked_format(opened, out, submitting)
-    fusion, fused = fit_and_save(opened, strategy, name, options)
-    show(fused, as_json, fused_lines)
+    fusion = pad.fuse(opened, strategy, name, options)
+    show(fusion, as_json, fused_lines)
     submission = submit_fusion(opened, fusion, out, submitting)
     log.info(f"Wrote {submission.rows:,} scores to {submission.file}")
 
 
 def evaluate(
     split: Annotated[
-        str | None, Option(metavar="NAME", help="By default, the labelled test split, or else val.")
+        str | None, Option(metavar="NAME", help="By default, the labelled test split, or else held-out.")
     ] = None,
     members: Annotated[str | None, Option(metavar="A,B", help="Only these, and the fusions of them.")] = None,
     metric: o.MetricText = None,
     positive: o.Positive = None,
+    by: Annotated[Literal["domain"] | None, Option(help="Add a row for each camera or data set.")] = None,
     refit: Annotated[bool, Option(help="Refit the fusion without each member, to show its contribution.")] = True,
     seed: o.Seed = 0,
     device: o.Device = None,
@@ -75,28 +86,31 @@ def evaluate(
     workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
-    """Measure members and fusions, at thresholds from val."""
+    """Measure members and fusions, at thresholds from held-out rows."""
     opened, names = pad.Workspace(workspace, trust_code), o.comma_separated(members)
-    show(pad.evaluate(opened, split, metric, positive, names, seed, device, refit), as_json, evaluation_lines)
+    evaluation = pad.evaluate(
+        opened, split, metric, positive, members=names, seed=seed, device=device, refit=refit, by=by
+    )
+    show(evaluation, as_json, evaluation_lines)
 
 
-def fused_lines(fused: "Fused") -> Iterator[str]:
+def fused_lines(fused: "Fusion") -> Iterator[str]:
     figures = fused.figures
     yield f"{fused.name}: fusion of {', '.join(fused.members)}"
     yield from fused.notes
     if weights := [f"{name} {weight:.3f}" for name, weight in fused.weights.items() if weight >= 0.0005]:
         yield f"Weights: {', '.join(weights)}"
     if fused.branches:
-        yield f"Samples of val by branch: {', '.join(f'{name} {count:,}' for name, count in fused.branches.items())}"
+        yield f"Held-out samples by branch: {', '.join(f'{name} {count:,}' for name, count in fused.branches.items())}"
     yield ""
     rows = {
-        "fitted on all of val": figures.fitted,
+        "fitted on all of them": figures.fitted,
         "out of fold": figures.out_of_fold,
         f"best member ({figures.best_member})": figures.best_member_figure,
         "plain mean": figures.plain_mean,
     }
     yield from table(
-        ["val", f"{fused.metric}, {fused.metric.positive} positive"],
+        [f"{fused.samples:,} held out", f"{fused.metric}, {fused.metric.positive} positive"],
         zip(rows, map(percent, rows.values()), strict=True),
     )
     yield from (f"Leak: {leak}" for leak in fused.leaks)
@@ -104,11 +118,14 @@ def fused_lines(fused: "Fused") -> Iterator[str]:
 
 def evaluation_lines(evaluation: "Evaluation") -> Iterator[str]:
     metric = evaluation.metric
-    yield f"{evaluation.split}, {metric.positive} positive. APCER, BPCER and ACER are at each one's val EER threshold."
+    yield f"{evaluation.split}, {metric.positive} positive. Error rates are at each one's held-out EER threshold."
     yield f"In brackets: 95% bootstrap intervals, by {evaluation.resampled}. * marks the current fusion.\n"
     yield from _figures_table(evaluation, "per sample", evaluation.results)
     yield from (f"Leak: {leak}" for leak in evaluation.leaks)
     yield from ["", *_counts_table(evaluation.results)]
+    for result in evaluation.results:
+        if result.by_domain:
+            yield from ["", *_domain_table(result.name, result.by_domain)]
     if evaluation.per_video:
         yield from ["", *_figures_table(evaluation, "per video", evaluation.per_video)]
     if types := list(evaluation.results[0].figures.apcer_by_type):
@@ -118,7 +135,7 @@ def evaluation_lines(evaluation: "Evaluation") -> Iterator[str]:
         rows = [[name, percent(value), f"{100 * (value - whole):+.3f}"] for name, value in evaluation.without.items()]
         yield from [
             "",
-            *table([f"{evaluation.current}, refitted without", f"{metric} on val", "change in points"], rows),
+            *table([f"{evaluation.current}, refitted without", f"{metric}, held out", "change in points"], rows),
         ]
     if evaluation.notes:
         yield from ["", *evaluation.notes]
@@ -139,6 +156,16 @@ def _counts_table(results: Sequence["Result"]) -> list[str]:
         for each in results
     ]
     return table(["counts", "attacks let in", "live turned away", "uncertain", "of poor quality"], rows)
+
+
+def _domain_table(name: str, measured: "ByDomain") -> list[str]:
+    def cells(rates: Mapping[str, float | None]) -> list[str]:
+        area = "-" if rates["auc"] is None else f"{rates['auc']:.4f}"
+        return [*(percent(rates[rate]) for rate in ("apcer", "bpcer", "acer")), area]
+
+    rows = [[domain, each.lives, each.attacks, *cells(vars(each))] for domain, each in measured.domains.items()]
+    rows += [["mean", "", "", *cells(measured.mean)], ["worst", "", "", *cells(measured.worst)]]
+    return table([f"{name}, by domain", "live", "attack", "APCER", "BPCER", "ACER", "AUC"], rows)
 
 
 def _figures_table(evaluation: "Evaluation", title: str, results: Sequence["Result"]) -> list[str]:

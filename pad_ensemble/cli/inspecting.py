@@ -34,17 +34,24 @@ def _status_lines(status: "Status") -> Iterator[str]:
             member.name,
             member.origin + (", out of date" if member.out_of_date else ""),
             "-" if member.val_auc is None else f"{member.val_auc:.4f}",
+            ", ".join(member.sources) if len(status.dataset.sources) > 1 else "",
             ", ".join(member.scored),
         ]
         for member in status.members
-    ] + [[name, "new run in training, or interrupted", "-", ""] for name in status.unfinished]
+    ] + [[name, "new run in training, or interrupted", "-", "", ""] for name in status.unfinished]
     if members:
-        yield from ["", *table(["member", "state", "val AUC", "scores"], members)]
+        yield from [
+            "",
+            *table(
+                ["member", "state", "held-out AUC", "data" if len(status.dataset.sources) > 1 else "", "scores"],
+                members,
+            ),
+        ]
     fusions = [
         [
             fusion.name + (" *" if fusion.current else ""),
             len(fusion.members),
-            fusion.metric,
+            str(fusion.metric),
             percent(fusion.figures.fitted),
             percent(fusion.figures.out_of_fold),
             f"out of date: {fusion.out_of_date}" if fusion.out_of_date else "",
@@ -52,7 +59,7 @@ def _status_lines(status: "Status") -> Iterator[str]:
         for fusion in status.fusions
     ]
     if fusions:
-        yield from ["", *table(["fusion", "members", "metric", "val", "out of fold", ""], fusions)]
+        yield from ["", *table(["fusion", "members", "metric", "fitted", "out of fold", ""], fusions)]
     yield f"\nNext: pad-ensemble {status.next}"
 
 

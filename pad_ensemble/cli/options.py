@@ -22,10 +22,22 @@ TrustCode = Annotated[
         help="Let recipes and stored members run the module:callable they name.",
     ),
 ]
-TestSplit = Annotated[str | None, Option("--split", metavar="NAME", help="By default, the only test split.")]
+TestSplit = Annotated[
+    str | None,
+    Option("--split", metavar="NAME", help="NAME, SOURCE/NAME or held-out. By default, the only test split."),
+]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the recipe.")]
 MetricText = Annotated[str | None, Option("--metric", help="tpr@fpr=RATE, auc, eer, acer or acer-worst.")]
 Positive = Annotated[Literal["attack", "live"] | None, Option(help="The class that TPR counts.")]
+Folds = Annotated[
+    int | None, Option(min=2, metavar="K", help="Train K copies, each without one fold of train and val.")
+]
+FoldBy = Annotated[
+    Literal["subject", "video", "domain", "fold"] | None,
+    Option("--by", help="What a fold holds whole. By default, the manifest's own folds, or else subjects."),
+]
+Data = Annotated[str | None, Option(metavar="A,B", help="The sources to train on. By default, all.")]
+Devices = Annotated[str | None, Option(metavar="A,B", help="Train members and folds side by side, one per device.")]
 LiveLabel = Annotated[int | None, Option(min=0, max=1, help="Where labels are 0 and 1, the one that means live.")]
 Protocol = Annotated[str | None, Option(help="One of a known data set's protocols.")]
 Epochs = Annotated[float | None, Option(help="Train for this many epochs, in place of the schedule's length.")]

@@ -29,6 +29,9 @@ def run(
     schedule: o.Schedule = None,
     no_pretrained: o.NoPretrained = False,
     force: Annotated[bool, Option("--force", help="Retrain members that are already finished.")] = False,
+    folds: o.Folds = None,
+    by: o.FoldBy = None,
+    data: o.Data = None,
     metric: o.MetricText = None,
     positive: o.Positive = None,
     protocol: o.Protocol = None,
@@ -37,16 +40,27 @@ def run(
     unreadable_score: o.UnreadableScore = None,
     seed: o.Seed = 0,
     device: o.Device = None,
-    devices: Annotated[str | None, Option(metavar="A,B", help="Train members side by side, one per device.")] = None,
+    devices: o.Devices = None,
     trust_code: o.TrustCode = False,
     workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
     """Prepare, train, fuse and submit in one go."""
     options = pad.RunOptions(
-        prepare=pad.PrepareOptions(pad.ReadOptions(protocol, live_label), seed=seed, skip_unreadable=skip_unreadable),
+        prepare=pad.PrepareOptions(
+            pad.ReadOptions(protocol=protocol, live_label=live_label), seed=seed, skip_unreadable=skip_unreadable
+        ),
         train=pad.TrainOptions(
-            epochs, parse_changes(changes or []), schedule, seed, device, not no_pretrained, force=force
+            epochs=epochs,
+            changes=parse_changes(changes or []),
+            schedule=schedule,
+            seed=seed,
+            device=device,
+            pretrained=not no_pretrained,
+            force=force,
+            data=o.comma_separated(data),
+            folds=folds,
+            by=by,
         ),
         devices=o.comma_separated(devices),
         metric=metric,

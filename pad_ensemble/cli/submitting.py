@@ -30,7 +30,14 @@ def submit(
     as_json: o.Json = False,
 ) -> None:
     """Write the current fusion's scores for a leaderboard."""
-    options = pad.SubmitOptions(format_, o.comma_separated(split), list_file, fusion, unreadable_score, device)
+    options = pad.SubmitOptions(
+        format=format_,
+        splits=o.comma_separated(split),
+        list_file=list_file,
+        fusion=fusion,
+        unreadable_score=unreadable_score,
+        device=device,
+    )
     show(pad.submit(pad.Workspace(workspace, trust_code), out, options), as_json, _submission_lines)
 
 

@@ -1,4 +1,4 @@
-"""`train-member`, `score` and `distill`."""
+"""`train-member`, `add-member`, `score` and `distill`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,11 +7,10 @@ from typer import Argument, Option
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
 from pad_ensemble.cli.printing import show
-from pad_ensemble.core.progress import duration
 from pad_ensemble.recipes.files import parse_changes
 
 if TYPE_CHECKING:
-    from pad_ensemble.workspace.records import MemberRecord
+    from pad_ensemble.members.member import Member
 
 
 def train_member(
@@ -24,17 +23,45 @@ def train_member(
     weights: o.Weights = None,
     init_from: Annotated[str | None, Option(metavar="MEMBER", help="Start from a member: its name or folder.")] = None,
     force: Annotated[bool, Option("--force", help="Replace the member of this name.")] = False,
+    folds: o.Folds = None,
+    by: o.FoldBy = None,
+    data: o.Data = None,
     seed: o.Seed = 0,
     device: o.Device = None,
+    devices: o.Devices = None,
     trust_code: o.TrustCode = False,
     workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
-    """Train one member and cache its val scores."""
+    """Train one member and cache its held-out scores."""
     options = pad.TrainOptions(
-        epochs, parse_changes(changes or []), schedule, seed, device, not no_pretrained, weights, init_from, force
+        epochs=epochs,
+        changes=parse_changes(changes or []),
+        schedule=schedule,
+        seed=seed,
+        device=device,
+        pretrained=not no_pretrained,
+        weights=weights,
+        force=force,
+        init_from=init_from,
+        data=o.comma_separated(data),
+        folds=folds,
+        by=by,
+        devices=o.comma_separated(devices),
     )
     show(pad.train_member(pad.Workspace(workspace, trust_code), recipe, name, options), as_json, member_lines)
+
+
+def add_member(
+    recipe: Annotated[str, Argument(help="A kind of member that needs no training, or a TOML recipe of one.")],
+    name: Annotated[str | None, Option("--as", metavar="NAME", help="The name to keep it under.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace the member of this name.")] = False,
+    device: o.Device = None,
+    workspace: o.WorkspaceFolder = None,
+    as_json: o.Json = False,
+) -> None:
+    """Add a member that needs no training, and cache its val scores."""
+    show(pad.add_member(pad.Workspace(workspace), recipe, name, force, device), as_json, member_lines)
 
 
 def score(
@@ -68,18 +95,17 @@ def distill(
 ) -> None:
     """Train one member on what the current fusion says of train."""
     options = pad.TrainOptions(
-        epochs, parse_changes(changes or []), schedule, seed, device, not no_pretrained, weights, force=force
+        epochs=epochs,
+        changes=parse_changes(changes or []),
+        schedule=schedule,
+        seed=seed,
+        device=device,
+        pretrained=not no_pretrained,
+        weights=weights,
+        force=force,
     )
     show(pad.distill(pad.Workspace(workspace, trust_code), student, name, options), as_json, member_lines)
 
 
-def member_lines(member: "MemberRecord") -> list[str]:
-    from pad_ensemble.imaging.views import Views
-
-    training = member.training
-    assert training is not None
-    views = Views(**training.recipe["views"]).count
-    return [
-        f"{member.name}: val AUC {training.val_auc:.4f} at step {training.best_step:,}, {duration(training.seconds)}; "
-        f"{training.parameters:,} parameters; a score takes {views} x {training.flops_per_view / 1e9:.3g} GFLOPs"
-    ]
+def member_lines(member: "Member") -> list[str]:
+    return [f"{member.name}: {member.describe()}"]

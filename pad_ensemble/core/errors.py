@@ -19,6 +19,12 @@ class DamagedFile(PadError):
     """A file that we stored is no longer as we wrote it."""
 
 
+def refuse_for(reason: str | None) -> None:
+    """For checks that give their reason, or None where all is well."""
+    if reason:
+        raise PadError(reason)
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> PadError:
     """The error for a name that is not among `known`, with the nearest one and all the choices."""
     choices = sorted(known)

@@ -47,8 +47,8 @@ def write_bytes(file: Path, content: bytes) -> None:
         draft.write_bytes(content)
 
 
-def write_record(file: Path, record: Settings) -> None:
-    write_bytes(file, record.model_dump_json(indent=2).encode() + b"\n")
+def write_record(file: Path, record: Settings, without: set[str] | None = None) -> None:
+    write_bytes(file, record.model_dump_json(indent=2, exclude=without).encode() + b"\n")
 
 
 def read_record(file: Path, kind: type[Record], fix: str) -> Record:

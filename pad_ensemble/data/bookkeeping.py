@@ -10,7 +10,7 @@ from pad_ensemble.data.tables import column_key
 # Names that say so whatever the values. Others, such as `target`, head scores as often as labels.
 BOOKKEEPING_NAME = re.compile(
     r"unnamed.*|index|idx|level_\d+|row(_?(id|no|num|number))?|(cv_?|k_?)?fold(_?id)?|frame(_?(id|no|idx))?|epoch|seed"
-    r"|time(stamp)?|duration|fps|(sample_)?weight|width|height|[xy][12]|[xwh]|domain|camera|session|age"
+    r"|time(stamp)?|duration|fps|(sample_)?weight|width|height|[xy][12]|[xwh]|camera|session|age"
 )
 TRUTH_NAME = re.compile(
     r"target|y(_true)?|truth|gt|ground_?truth|class|(true_)?labels?|is_(live|real|attack|spoof|fake)"

@@ -2,9 +2,10 @@
 
 import os
 import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,20 @@ from pad_ensemble.core.checksums import arrays_to_bytes
 from pad_ensemble.core.errors import UnreadableImage
 from pad_ensemble.core.progress import progress_bar
 from pad_ensemble.core.threads import prefetched
-from pad_ensemble.data.store import FIELDS, PIXELS_FILE, WHOLE_IMAGES, ImageFiles, pixel_digest
-from pad_ensemble.imaging.faces import TIGHT, Pixels
+from pad_ensemble.data.store import FIELDS, KEYS, PIXELS_FILE, SIZES, WHOLE_IMAGES, ImageFiles, pixel_digest
+from pad_ensemble.imaging.faces import TIGHT, Face, Pixels
 from pad_ensemble.imaging.loading import read_modalities
 
 # Left free for weights and checkpoints.
 RESERVED_BYTES = 2 << 30
 SAMPLES_PER_TASK = 16
+
+
+class DecodedRow(NamedTuple):
+    faces: dict[str, Face]
+    # Of the whole image. The digest is None where the face is the whole image.
+    digest: int | None
+    height_and_width: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -52,12 +60,19 @@ class Decoded:
         in_box = (rgb["right"] - rgb["left"]) * (rgb["bottom"] - rgb["top"])
         return bool(np.mean((in_box > 0) & (in_box < TIGHT * rgb["height"] * rgb["width"])) > 0.5)
 
-    def index_bytes(self) -> bytes:
-        return arrays_to_bytes(self.index | {WHOLE_IMAGES: self.digests})
+    def index_bytes(self, keys: Codes) -> bytes:
+        return arrays_to_bytes(self.index | {WHOLE_IMAGES: self.digests, SIZES: self.sizes, KEYS: keys})
 
 
-def decode_into(folder: Path, samples: pd.DataFrame, margin: float, what: str, store: bool = True) -> Decoded:
-    """Decode every sample, and write the pixels unless the disk has too little room for them."""
+def decode_into(
+    folder: Path,
+    samples: pd.DataFrame,
+    margin: float,
+    what: str,
+    store: bool,
+    earlier: Callable[[int], DecodedRow | None],
+) -> Decoded:
+    """Write every row's pixels, unless the disk has too little room. Only those that `earlier` lacks are decoded."""
     files = ImageFiles(samples, margin)
     index = {modality: np.zeros((len(samples), len(FIELDS)), dtype=np.int64) for modality in files.paths}
     digests, sizes = np.zeros(len(samples), dtype=np.int64), np.zeros((len(samples), 2), dtype=np.int64)
@@ -67,18 +82,16 @@ def decode_into(folder: Path, samples: pd.DataFrame, margin: float, what: str, s
         images = []
         for row in rows:
             try:
-                frames = read_modalities(files.pictures(row), index)
+                faces, digest, sizes[row] = earlier(row) or _decoded(files, row)
             except UnreadableImage as problem:
                 problems[row] = str(problem)
                 continue
-            faces = files.cut(row, frames)
             for modality, face in faces.items():
                 pixels = np.ascontiguousarray(face.pixels)
                 box = face.box or (0, 0, 0, 0)
                 index[modality][row, 1:] = *pixels.shape[:2], pixels.itemsize, *box, pixel_digest(pixels)
                 images.append((row, modality, pixels))
-            sizes[row] = frames["rgb"].shape[:2]
-            digests[row] = pixel_digest(frames["rgb"]) if faces["rgb"].box else index["rgb"][row, -1]
+            digests[row] = index["rgb"][row, -1] if digest is None else digest
         return rows, images
 
     everything = range(len(samples))
@@ -98,3 +111,9 @@ def decode_into(folder: Path, samples: pd.DataFrame, margin: float, what: str, s
     if not store:
         (folder / PIXELS_FILE).unlink()
     return Decoded(index, digests, sizes, dict(sorted(problems.items())), store)
+
+
+def _decoded(files: ImageFiles, row: int) -> DecodedRow:
+    frames = read_modalities(files.pictures(row), files.paths)
+    faces = files.cut(row, frames)
+    return DecodedRow(faces, pixel_digest(frames["rgb"]) if faces["rgb"].box else None, frames["rgb"].shape[:2])

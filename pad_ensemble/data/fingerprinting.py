@@ -20,6 +20,8 @@ def split_fingerprints(samples: pd.DataFrame, index: Index) -> dict[str, str]:
     targets = {name: fingerprint(samples[name].iloc[rows].tolist()) for name in TARGET_COLUMNS if name in samples}
     # Of subjects and videos, all that counts is which rows share one.
     groups = {name: pd.factorize(samples[name].iloc[rows])[0] for name in ("subject", "video") if name in samples}
+    if "clip" in samples:
+        groups["clip"] = pd.factorize(samples["clip"].iloc[rows])[0]
     return {
         "order": fingerprint(ids),
         "ids": sorted_ids,

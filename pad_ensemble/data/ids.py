@@ -4,6 +4,7 @@ import pandas as pd
 
 from pad_ensemble.core.arrays import Codes
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.wording import option
 
 PATH_NAMES = ("path", "image", "image_path", "file", "filename", "file_name", "filepath", "file_path", "rgb")
 ID_NAMES = ("id", "image_id", "sample_id", *PATH_NAMES)
@@ -32,7 +33,7 @@ def places_of_all(wanted: pd.Series, among: pd.Series, wanted_origin: object, or
     if len(missing := wanted[found < 0]):
         raise PadError(
             f"{origin} lacks {len(missing):,} of the {len(wanted):,} ids of {wanted_origin}: {first_few(missing)}. "
-            f"Its own read like '{among.iloc[0]}'. Check --split, and that both list the same samples."
+            f"Its own read like '{among.iloc[0]}'. Check {option('split')}, and that both list the same samples."
         )
     return found
 

@@ -2,26 +2,21 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from pad_ensemble.core.arrays import Flags
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.progress import log
 from pad_ensemble.data.boxes import read_boxes
-from pad_ensemble.data.manifest import Manifest, ReadOptions, attack_flags, column, has
+from pad_ensemble.data.clips import with_clips_as_frames
+from pad_ensemble.data.manifest import Manifest, ReadOptions, attack_flags, box_in, column, has
 from pad_ensemble.data.readers import read_source
 from pad_ensemble.data.store import ImageFiles
+from pad_ensemble.imaging.boxes import GivenBox
 from pad_ensemble.imaging.folders import image_files
 from pad_ensemble.imaging.images import path_of
-from pad_ensemble.inference.inputs import Image, main_picture
+from pad_ensemble.inference.inputs import Image, Listed, main_picture
 
 MANIFEST_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-
-
-class Listed(NamedTuple):
-    image: Image
-    # The box that its manifest gives it, which may be "". None where that has no boxes, or there is no manifest.
-    box: str | None = None
 
 
 def listed_images(sources: Sequence[str | Path]) -> list[Listed]:
@@ -33,7 +28,7 @@ def listed_images(sources: Sequence[str | Path]) -> list[Listed]:
             listed += map(Listed, files)
         elif str(source).lower().endswith(MANIFEST_ENDINGS):
             # Labels are not used here, so either meaning of 0 and 1 will do.
-            listed += _rows_of(read_source(Path(source), ReadOptions(live_label=0))[1])
+            listed += _rows_of(read_source(Path(source), ReadOptions(live_label=0))[1])[0]
         else:
             listed.append(Listed(source))
     return listed
@@ -46,11 +41,11 @@ def labelled_images(source: Path) -> tuple[list[Listed], Flags]:
         raise PadError(
             f"{source}: these have no label: {first_few(unlabelled, 3)}. Put each in a folder named live or attack."
         )
-    return _rows_of(manifest), attack_flags(manifest.samples)
+    return _rows_of(manifest)
 
 
-def boxes_of(images: Sequence[Image], file: Path, folders: Sequence[Path] = ()) -> list[str]:
-    """Each image's box, or "". A path in the table starts from its folder, from one of `folders`, or from here."""
+def boxes_of(images: Sequence[Image], file: Path, folders: Sequence[Path] = ()) -> list[list[GivenBox]]:
+    """Each image's box, if any. A path in the table starts from its folder, from one of `folders`, or from here."""
     starts, boxes = [file.parent, *folders, Path()], {}
     for path, box in read_boxes(file).items():
         meant = next((start / path for start in starts if (start / path).exists()), file.parent / path)
@@ -64,11 +59,18 @@ def boxes_of(images: Sequence[Image], file: Path, folders: Sequence[Path] = ()) 
         raise PadError(f"No path in {file} is one of these images. They should read like '{names[0]}'.")
     if lacking:
         log.warning(f"{file} has no row for these, so they count as having no face: {first_few(lacking)}.")
-    return [box or "" for box in found]
+    return [_boxes_in(cell or "") for cell in found]
 
 
-def _rows_of(manifest: Manifest) -> list[Listed]:
+def _rows_of(manifest: Manifest) -> tuple[list[Listed], Flags]:
+    """The images, with a clip as its frames, and which are attacks."""
     for note in manifest.notes:
         log.warning(note)
-    files, boxed = ImageFiles(manifest.samples, margin=0), has(manifest.samples, "box")
-    return [Listed(files.pictures(row), box if boxed else None) for row, box in enumerate(files.boxes)]
+    rows = with_clips_as_frames(manifest.samples, ReadOptions().frames_per_video)
+    files, boxed = ImageFiles(rows, margin=0), has(rows, "box")
+    listed = [Listed(files.pictures(row), _boxes_in(cell) if boxed else None) for row, cell in enumerate(files.boxes)]
+    return listed, attack_flags(rows)
+
+
+def _boxes_in(cell: str) -> list[GivenBox]:
+    return [box] if (box := box_in(cell)) else []

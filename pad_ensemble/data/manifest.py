@@ -8,6 +8,8 @@
 | label | `live` or `attack` |
 | split | `train`, `val` or the name of a test split |
 | subject, video | the groups that samples belong to |
+| domain, fold | the camera or data set of a sample, and its place in the user's own folds |
+| clip | where `prepare` took this frame from a clip that is one sample, that sample's id |
 | box | the face as `x y w h` in pixels, or as `x y w h grid` on a square grid laid over the image |
 | attack_type, illumination, device | the classes of an attack |
 | attributes | one 0 or 1 per attribute |
@@ -20,6 +22,7 @@ from pathlib import Path
 import pandas as pd
 
 from pad_ensemble.core.arrays import Flags, Words
+from pad_ensemble.imaging.boxes import GivenBox
 from pad_ensemble.metrics import Metric
 
 MODALITY_COLUMNS = {
@@ -31,8 +34,8 @@ MODALITY_COLUMNS = {
 }
 CLASS_COLUMNS = ("attack_type", "illumination", "device")
 TARGET_COLUMNS = ("label", *CLASS_COLUMNS, "attributes")
-LABEL_COLUMNS = (*TARGET_COLUMNS, "subject", "video")
-COLUMNS = ("id", *MODALITY_COLUMNS.values(), "frame", "box", "split", *LABEL_COLUMNS)
+LABEL_COLUMNS = (*TARGET_COLUMNS, "subject", "video", "domain", "fold")
+COLUMNS = ("id", *MODALITY_COLUMNS.values(), "frame", "clip", "box", "split", *LABEL_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,11 @@ def column(samples: pd.DataFrame, name: str) -> pd.Series:
 
 def has(samples: pd.DataFrame, name: str) -> bool:
     return name in samples and bool((samples[name] != "").any())
+
+
+def box_in(cell: str) -> GivenBox | None:
+    """A cell of the column `box`."""
+    return GivenBox(*(int(float(number)) for number in cell.split())) if cell else None
 
 
 def attack_flags(samples: pd.DataFrame) -> Flags:

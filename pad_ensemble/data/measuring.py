@@ -4,14 +4,14 @@ import numpy as np
 
 from pad_ensemble.core.arrays import Codes, Floats, evenly_spaced
 from pad_ensemble.core.progress import progress_bar
-from pad_ensemble.data.store import PixelStore
-from pad_ensemble.imaging.measures import Measures, measure_face
-from pad_ensemble.inference.quality import Ranges, ranges_of
+from pad_ensemble.data.store import Store
+from pad_ensemble.inference.measures import measure_face
+from pad_ensemble.inference.quality import Measures, Ranges, ranges_of
 
 FACES_FOR_RANGES = 2000
 
 
-def measure_rows(store: PixelStore, rows: Codes) -> Floats:
+def measure_rows(store: Store, rows: Codes) -> Floats:
     """A row of `Measures` for each."""
     measures = np.empty((len(rows), len(Measures._fields)))
     with progress_bar("quality", len(rows), "image") as bar:
@@ -21,7 +21,7 @@ def measure_rows(store: PixelStore, rows: Codes) -> Floats:
     return measures
 
 
-def measure_ranges(train: PixelStore) -> Ranges:
+def measure_ranges(train: Store) -> Ranges:
     # Digests are as good as random, and unlike the rows' order they do not depend on the list.
     rows = np.argsort(train.field("rgb", "digest"), kind="stable")
     return ranges_of(measure_rows(train, rows[evenly_spaced(len(rows), FACES_FOR_RANGES)]))

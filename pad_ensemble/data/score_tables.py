@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.wording import option
 from pad_ensemble.data.bookkeeping import are_whole
 from pad_ensemble.data.formulas import escaped, unescaped
 from pad_ensemble.data.ids import ID_NAMES
@@ -28,7 +29,7 @@ from pad_ensemble.data.tables import (
 from pad_ensemble.data.words import SPLIT_WORDS, label_words, split_name
 
 # What a table may say of its samples. Any other column is a member.
-FACTS = ("label", "subject", "video", "attack_type")
+FACTS = ("label", "subject", "video", "attack_type", "domain")
 BOB_NAMES = {"test_label": "id", "claimed_id": "subject", "is_bonafide": "label"}
 NOT_MEMBERS = (*ID_NAMES, *FACTS, *BOB_NAMES, "split")
 # Names that tell what a column holds but not whose it is, and what a high score then means.
@@ -98,7 +99,9 @@ def name_after(file: Path, split: str) -> str:
 def header_line(facts: list[str], members: list[str]) -> str:
     """Of the CSV that `read_scores` takes."""
     if clashing := [name for name in members if column_key(name) in NOT_MEMBERS]:
-        raise PadError(f"A member named {first_few(clashing)} would be read as another column. Use --members.")
+        raise PadError(
+            f"A member named {first_few(clashing)} would be read as another column. Use {option('members')}."
+        )
     return ",".join(_quoted(pd.Series([*facts, *members], dtype=str))) + "\n"
 
 

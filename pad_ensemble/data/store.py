@@ -6,7 +6,8 @@ of `FIELDS` per image. Without `pixels.bin`, images are decoded from their files
 
 import hashlib
 import mmap
-from collections.abc import Collection
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,17 @@ import pandas as pd
 from pad_ensemble.core.arrays import Codes, Flags
 from pad_ensemble.core.checksums import read_arrays
 from pad_ensemble.core.errors import DamagedFile, PadError
-from pad_ensemble.data.manifest import MODALITY_COLUMNS, column, has
-from pad_ensemble.imaging.faces import Box, Face, Pixels, usable_box
+from pad_ensemble.data.manifest import MODALITY_COLUMNS, box_in, column, has
+from pad_ensemble.imaging.faces import Box, Face, Pixels
 from pad_ensemble.imaging.images import Picture
 from pad_ensemble.imaging.loading import cut_faces, read_modalities
 from pad_ensemble.imaging.videos import VideoFrame
 
 FIELDS = ("offset", "height", "width", "bytes_per_value", "left", "top", "right", "bottom", "digest")
 PIXELS_FILE, INDEX_FILE = "pixels.bin", "index.safetensors"
-# The index's entry for the digest of each whole image, which is the same however the face is cut from it.
-WHOLE_IMAGES = "whole_images"
+# Further entries of the index. For each whole image: its digest, which is the same however the face is cut from it; its
+# height and width; and the key of the files and the box that it was decoded from.
+WHOLE_IMAGES, SIZES, KEYS = "whole_images", "sizes", "keys"
 VALUE_TYPES: dict[int, np.dtype[np.generic]] = {1: np.dtype(np.uint8), 2: np.dtype("<u2")}
 REPAIR = "Run prepare again, as before: nothing needs retraining."
 
@@ -50,22 +52,19 @@ class ImageFiles:
         return self.cut(row, read_modalities(self.pictures(row), modalities))
 
     def cut(self, row: int, frames: dict[str, Pixels]) -> dict[str, Face]:
-        return cut_faces(frames, usable_box(self.boxes[row], *frames["rgb"].shape[:2]), self.margin)
+        given = box_in(self.boxes[row])
+        return cut_faces(frames, given and given.within(*frames["rgb"].shape[:2]), self.margin)
 
 
-class PixelStore:
-    def __init__(self, folder: Path, samples: pd.DataFrame, margin: float, stored: bool) -> None:
-        self.index: dict[str, Codes] = read_arrays(folder / INDEX_FILE, REPAIR)[0]
-        self.whole_images = self.index.pop(WHOLE_IMAGES)
-        self.file = folder / PIXELS_FILE
-        self.files = None if stored else ImageFiles(samples, margin)
-        # Each image is compared with its digest the first time that it is read.
-        self.unchecked = {modality: bytearray([True]) * len(self) for modality in self.index}
-        if stored:
-            if not self.file.is_file() or self.file.stat().st_size < self._stored_bytes():
-                raise DamagedFile(f"{self.file} is damaged or missing. {REPAIR}")
-            with self.file.open("rb") as file:
-                self.bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+class Store(ABC):
+    """Faces by row, and what is known of them without a look at their pixels."""
+
+    index: dict[str, Codes]
+    whole_images: Codes
+
+    @abstractmethod
+    def faces(self, row: int, modalities: Collection[str]) -> dict[str, Face]:
+        """Those of `modalities` that the row has."""
 
     def __len__(self) -> int:
         return len(self.index["rgb"])
@@ -77,12 +76,37 @@ class PixelStore:
         """Which samples have this modality. An unreadable sample has none."""
         return self.field(modality, "height") > 0 if modality in self.index else np.zeros(len(self), dtype=bool)
 
+    def among(self, digests: Codes) -> Flags:
+        """Which rows are images that these digests are of."""
+        return np.asarray(np.isin(self.digests(), digests).any(axis=1))
+
+    def bit_depth(self, modality: str, what: str) -> int:
+        depths = np.unique(self.field(modality, "bytes_per_value")[self.holds(modality)])
+        if len(depths) > 1:
+            raise PadError(f"The {modality} images of {what} are a mix of 8 and 16 bits. Save them all the same way.")
+        return 8 * int(depths[0])
+
     def digests(self) -> Codes:
         """Two for each sample, of its whole image and of its stored face. Samples that share either are the same."""
         return np.column_stack([self.whole_images, self.field("rgb", "digest")])
 
+
+class PixelStore(Store):
+    def __init__(self, folder: Path, samples: pd.DataFrame, margin: float, stored: bool) -> None:
+        self.index = read_arrays(folder / INDEX_FILE, REPAIR)[0]
+        self.whole_images = self.index.pop(WHOLE_IMAGES)
+        self.sizes, self.keys = self.index.pop(SIZES, None), self.index.pop(KEYS, None)
+        self.file = folder / PIXELS_FILE
+        self.files = None if stored else ImageFiles(samples, margin)
+        # Each image is compared with its digest the first time that it is read.
+        self.unchecked = {modality: bytearray([True]) * len(self) for modality in self.index}
+        if stored:
+            if not self.file.is_file() or self.file.stat().st_size < self._stored_bytes():
+                raise DamagedFile(f"{self.file} is damaged or missing. {REPAIR}")
+            with self.file.open("rb") as file:
+                self.bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
     def faces(self, row: int, modalities: Collection[str]) -> dict[str, Face]:
-        """Those of `modalities` that the sample has."""
         if self.files:
             return self._decoded(self.files, row, modalities)
         faces = {}
@@ -115,6 +139,25 @@ class PixelStore:
             return int((offset + 3 * height * width * value_bytes).max())
 
         return max(map(end, self.index))
+
+
+class JoinedStore(Store):
+    """Several stores end to end, or some of those rows."""
+
+    def __init__(self, stores: Sequence[Store], rows: Codes | None = None) -> None:
+        chosen = slice(None) if rows is None else rows
+        self.stores, lengths = stores, list(map(len, stores))
+        self.store_of_row = np.repeat(np.arange(len(stores)), lengths)[chosen]
+        self.row_in_store = np.concatenate([np.arange(length) for length in lengths])[chosen]
+        self.whole_images = np.concatenate([store.whole_images for store in stores])[chosen]
+        self.index = {}
+        for modality in dict.fromkeys(modality for store in stores for modality in store.index):
+            entries = [store.index.get(modality, np.zeros_like(store.index["rgb"])) for store in stores]
+            self.index[modality] = np.concatenate(entries)[chosen]
+
+    def faces(self, row: int, modalities: Collection[str]) -> dict[str, Face]:
+        store = self.stores[self.store_of_row[row]]
+        return store.faces(int(self.row_in_store[row]), [each for each in modalities if each in store.index])
 
 
 def pixel_digest(pixels: Pixels) -> int:

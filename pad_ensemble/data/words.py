@@ -5,6 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.roles import source_and_role, split_of
+from pad_ensemble.core.wording import option
 
 LABEL_WORDS = {
     **dict.fromkeys(["live", "living", "real", "genuine", "bonafide", "bona fide", "bona-fide", "bona_fide"], "live"),
@@ -24,6 +26,12 @@ def split_name(word: str) -> str:
     return SPLIT_WORDS.get(word.casefold(), word.casefold())
 
 
+def full_split_name(text: str) -> str:
+    """`split_name`, where a source's name may stand in front, as in `kiosk/dev`."""
+    source, role = source_and_role(text)
+    return split_of(source, split_name(role))
+
+
 def label_words(cells: pd.Series, file: Path, live_label: int | None = None) -> pd.Series:
     """Each cell as `live`, `attack` or "" (unlabelled). `live_label` says which of 0 and 1 means live."""
     meanings = LABEL_WORDS | {"": ""}
@@ -35,7 +43,7 @@ def label_words(cells: pd.Series, file: Path, live_label: int | None = None) -> 
         if set(strange) <= set(digits):
             raise PadError(
                 f"{file} has labels 0 and 1, and data sets disagree on which means live. "
-                "Say so with --live-label 0 or --live-label 1."
+                f"Say so with {option('live-label', 0)} or {option('live-label', 1)}."
             )
         raise PadError(
             f"{file}, line {cells.index[cells.isin(strange)][0]}: unknown label {first_few(map(repr, strange))}. "

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pad_ensemble.core.arrays import Codes, Flags, Floats, evenly_spaced
+from pad_ensemble.core.arrays import Codes, Flags, evenly_spaced
 from pad_ensemble.fusion.scores import ValScores, weighted_sum
+from pad_ensemble.metrics.folds import grouped_folds
 
 FOLDS = 5
 _GOLDEN_RATIO_HASH = np.uint64(0x9E3779B97F4A7C15)
@@ -43,8 +44,6 @@ def thinned(is_attack: Flags, most_per_class: int) -> Codes:
 
 
 def _subject_folds(is_attack: Flags, subjects: Codes) -> Codes | None:
-    """Subjects dealt out in order of their share of attacks. None if one fold would hold all of a class."""
-    _, first_rows, codes, sizes = np.unique(subjects, return_index=True, return_inverse=True, return_counts=True)
-    attack_share: Floats = np.bincount(codes, weights=is_attack) / sizes
-    folds = (np.lexsort([first_rows, sizes, attack_share]).argsort() % FOLDS)[codes]
+    """None if one fold would hold all of a class."""
+    folds = grouped_folds(is_attack, subjects, FOLDS)
     return folds if np.ptp(folds[is_attack]) and np.ptp(folds[~is_attack]) else None

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pad_ensemble.core.arrays import Codes, Flags, Floats, Words
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.wording import option
 from pad_ensemble.metrics import auc, probability
 from pad_ensemble.metrics.roc import chance_auc_error
 
@@ -68,7 +69,9 @@ def checked_scores(scores: ArrayLike, members: Sequence[str], scales: Sequence[S
         if not (np.isfinite(lowest) and np.isfinite(highest)):
             raise PadError(f"Member '{member}' has scores that are NaN or infinite. Score those samples again.")
         if scale == "probability" and (lowest < 0 or highest > 1):
-            raise PadError(f"Member '{member}' has probabilities outside 0 to 1. Import its scores with --scale raw.")
+            raise PadError(
+                f"Member '{member}' has probabilities outside 0 to 1. Import its scores with {option('scale', 'raw')}."
+            )
     return table
 
 
@@ -90,7 +93,7 @@ def check_direction(member: str, scores: ArrayLike, is_attack: ArrayLike, scale:
     if area == 0 or area < min(INVERTED_BELOW_AUC, 0.5 - 2 * chance_error):
         raise PadError(
             f"Member '{member}' looks inverted: its val AUC is {area:.3f}, so it scores live faces above attacks. "
-            "Check --higher and the labels, or leave it out with --members."
+            f"Check {option('higher')} and the labels, or leave it out with {option('members')}."
         )
 
 

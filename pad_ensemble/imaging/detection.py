@@ -10,6 +10,8 @@ import numpy as np
 
 from pad_ensemble.core.errors import PadError, cause_of
 from pad_ensemble.core.plugins import users_callable
+from pad_ensemble.core.wording import option
+from pad_ensemble.imaging.boxes import GivenBox
 from pad_ensemble.imaging.crops import shrunk
 from pad_ensemble.imaging.faces import Pixels
 
@@ -89,20 +91,12 @@ def load_detector(source: Detector | str | Path) -> Detector:
     return users_callable("Detector", str(source))
 
 
-def detected_boxes(detector: Detector, pixels: Pixels) -> list[str]:
-    """Every face as a manifest's box, widest first."""
+def detected_boxes(detector: Detector, pixels: Pixels) -> list[GivenBox]:
+    """Every face, widest first."""
     with _ONE_AT_A_TIME:
         faces = detector(pixels)
-        cells = [box_cell(face) for face in (() if faces is None else faces)]
-    return sorted(cells, key=lambda cell: [int(side) for side in cell.split()[2:]], reverse=True)
-
-
-def box_cell(extent: Extent) -> str:
-    try:
-        x, y, width, height = map(int, extent)
-    except (TypeError, ValueError, OverflowError):
-        raise PadError(f"A box is x, y, width and height in pixels, and {extent!r} is not.") from None
-    return f"{x} {y} {width} {height}"
+        boxes = [GivenBox.of(face) for face in (() if faces is None else faces)]
+    return sorted(boxes, key=lambda box: (box.width, box.height), reverse=True)
 
 
 def _overlap(one: Extent, other: Extent) -> float:
@@ -130,5 +124,5 @@ def _downloaded_yunet() -> str:
     except Exception as error:  # The hub's client raises errors of several libraries.
         raise PadError(
             f"YuNet's weights could not be downloaded from {YUNET_REPOSITORY} ({cause_of(error)}). Give a copy with "
-            f"--detector {YUNET_FILE}, or use --detector lbp, which needs no download."
+            f"{option('detector', YUNET_FILE)}, or use {option('detector', 'lbp')}, which needs no download."
         ) from None

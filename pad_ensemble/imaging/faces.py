@@ -47,17 +47,3 @@ class Face(NamedTuple):
         left, top, right, bottom = self.box
         inner = Box(left - outer.left, top - outer.top, right - outer.left, bottom - outer.top)
         return Face(Face(self.pixels, outer).tight(), inner)
-
-
-def usable_box(cell: str, height: int, width: int) -> Box | None:
-    """A manifest's box, clipped to the image. None where there is none, or where too little of it is left."""
-    if not cell:
-        return None
-    x, y, w, h, *grid = (int(float(number)) for number in cell.split())
-    if grid:
-        # CelebA-Spoof's own rule, truncation included, so that crops equal the official ones.
-        x, w = (int(value * (width / grid[0])) for value in (x, w))
-        y, h = (int(value * (height / grid[0])) for value in (y, h))
-        w, h = (width - x if max(x, 0) + w > width else w), (height - y if max(y, 0) + h > height else h)
-    box = Box(x, y, x + w, y + h).clipped(height, width)
-    return box if min(box.right - box.left, box.bottom - box.top) >= MIN_BOX_SIDE else None

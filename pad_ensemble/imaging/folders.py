@@ -10,16 +10,17 @@ IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".png", ".apng", ".gif", ".bmp", ".webp"),
     *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif", ".hif", ".avif"),
 }
+VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv", ".flv", ".3gp"}
 # What archives and file managers leave behind.
 LITTER = ("._", ".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini")
 
 
-def image_files(folder: Path, sidecar_suffixes: Collection[str] = ()) -> list[Path]:
-    """The images under a folder, sorted. Whatever else it holds is named in a warning, but for litter and sidecars."""
+def image_files(folder: Path, sidecar_suffixes: Collection[str] = (), clips: bool = False) -> list[Path]:
+    """Sorted, and with `clips` the videos too. All else is named in a warning, but for litter and sidecars."""
     images, others = [], []
     for entry in _entries(folder):
         suffix = entry.suffix.lower()
-        if suffix in IMAGE_SUFFIXES and not entry.name.startswith("."):
+        if (suffix in IMAGE_SUFFIXES or (clips and suffix in VIDEO_SUFFIXES)) and not entry.name.startswith("."):
             images.append(entry)
         elif suffix not in sidecar_suffixes:
             others.append(entry.relative_to(folder))

@@ -4,7 +4,7 @@ Frames are counted, never worked out from a frame rate, since phones and browser
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -28,8 +28,12 @@ class VideoFrame:
     number: int
 
 
-def count_frames(path: str) -> int:
-    return len(_timestamps(path))
+def spaced_frames(path: str, wanted: int) -> list[int]:
+    """The middle frames of `wanted` equal stretches. A video that cannot be opened has one, to be reported."""
+    count = 1
+    with suppress(UnreadableImage):
+        count = max(len(_timestamps(path)), 1)
+    return sorted({(2 * stretch + 1) * count // (2 * wanted) for stretch in range(wanted)})
 
 
 def read_frame(wanted: VideoFrame) -> Pixels:

@@ -1,4 +1,4 @@
-"""A bundle: `bundle.json`, one ONNX graph for each member, and the scores of val.
+"""A bundle: `bundle.json`, one ONNX graph for each network, and the held-out scores.
 
 Every other file has its fingerprint in its name. So a new bundle's files lie beside the old one's until `bundle.json`
 is replaced, and a crash leaves one bundle or the other.
@@ -17,11 +17,14 @@ from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.files import file_name, read_record, remove, write_bytes, write_record
 from pad_ensemble.core.fingerprints import Digest, fingerprint
 from pad_ensemble.core.settings import Settings
+from pad_ensemble.core.wording import worded
 from pad_ensemble.fusion import FittedFusion
 from pad_ensemble.imaging.views import SCORING_VERSION
-from pad_ensemble.inference.ensemble import Ensemble, MemberFacts
+from pad_ensemble.inference.ensemble import Ensemble
+from pad_ensemble.inference.facts import MemberFacts
 from pad_ensemble.inference.operating_point import OperatingPoint
 from pad_ensemble.inference.runtime import onnx_scorer
+from pad_ensemble.inference.scoring import Scorer
 
 BUNDLE_FORMAT = 2
 RECORD = "bundle.json"
@@ -47,6 +50,7 @@ class BundledMember(MemberFacts):
 
 
 class Bundle(_Heading, extra="forbid"):
+    # A member with folds has an entry for each copy.
     members: tuple[BundledMember, ...]
     fusion: FittedFusion
     val: Digest
@@ -59,7 +63,7 @@ class Bundle(_Heading, extra="forbid"):
 
     @model_validator(mode="after")
     def _check_members(self) -> Self:
-        if tuple(member.name for member in self.members) != self.fusion.members:
+        if tuple(dict.fromkeys(member.name for member in self.members)) != self.fusion.members:
             raise ValueError("the members are not those of the fusion")
         return self
 
@@ -80,10 +84,16 @@ def read_bundle(folder: Path) -> tuple[Bundle, Ensemble]:
     bundle = _record(folder)
     if bundle.scoring != SCORING_VERSION:
         raise PadError(f"The bundle {folder} is from a release that scores faces otherwise. Export it again.")
-    scorers = [onnx_scorer(each.name, _content(folder, each.file, each.graph), each.views) for each in bundle.members]
+    copies: dict[str, list[Scorer]] = {name: [] for name in bundle.fusion.members}
+    for each in bundle.members:
+        copies[each.name].append(onnx_scorer(each.name, _content(folder, each.file, each.graph), each.views))
+    members, scorers = (
+        list({each.name: each for each in bundle.members}.values()),
+        list(map(Scorer.mean_of, copies.values())),
+    )
     try:
         val = safetensors.numpy.load(_content(folder, bundle.val_file, bundle.val))
-        return bundle, Ensemble(bundle.fusion, bundle.members, scorers, val["scores"], val["is_attack"])
+        return bundle, Ensemble(bundle.fusion, members, scorers, val["scores"], val["is_attack"])
     except (safetensors.SafetensorError, KeyError):
         raise PadError(f"{folder / bundle.val_file} does not hold the scores of val. Export again.") from None
 
@@ -105,7 +115,7 @@ def replaceable_files(folder: Path) -> set[str]:
 def write_bundle(
     folder: Path,
     ensemble: Ensemble,
-    graphs: Mapping[str, bytes],
+    graphs: Mapping[str, Sequence[bytes]],
     in_int8: Sequence[str],
     operating_point: OperatingPoint,
     cascade: bool,
@@ -115,9 +125,10 @@ def write_bundle(
         BundledMember(
             **dict(member),
             precision="int8" if member.name in in_int8 else "fp32",
-            graph=fingerprint(graphs[member.name]),
+            graph=fingerprint(graph),
         )
         for member in ensemble.members
+        for graph in graphs[member.name]
     ]
     bundle = Bundle(
         kind="pad-ensemble bundle",
@@ -133,8 +144,10 @@ def write_bundle(
     old_files = replaceable_files(folder)
     try:
         write_bytes(folder / bundle.val_file, val)
-        for member in members:
-            write_bytes(folder / member.file, graphs[member.name])
+        for member, graph in zip(
+            members, (graph for each in ensemble.members for graph in graphs[each.name]), strict=True
+        ):
+            write_bytes(folder / member.file, graph)
         write_record(folder / RECORD, bundle)
     finally:
         # Whichever bundle the record now describes, the other's files go.
@@ -144,7 +157,10 @@ def write_bundle(
 
 def _record(folder: Path) -> Bundle:
     if not is_bundle(folder):
-        raise PadError(f"{folder} is not a bundle: it has no {RECORD}. Make one with: pad-ensemble export --out DIR")
+        raise PadError(
+            f"{folder} is not a bundle: it has no {RECORD}. Make one with: "
+            f"{worded('pad-ensemble export --out DIR', 'pad_ensemble.export(workspace, DIR)')}"
+        )
     if (version := read_record(folder / RECORD, _Heading, REPAIR).format) > BUNDLE_FORMAT:
         raise PadError(
             f"The bundle {folder} has format {version}, and this release of pad-ensemble reads up to {BUNDLE_FORMAT}. "

@@ -9,7 +9,9 @@ import numpy as np
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.imaging.faces import Pixels
-from pad_ensemble.stages.predict import Predictor
+from pad_ensemble.inference.bundle import read_bundle
+from pad_ensemble.inference.inputs import as_list
+from pad_ensemble.inference.predictor import ImagePredictor
 
 
 class KitDetector:
@@ -18,12 +20,15 @@ class KitDetector:
     bundle: str | Path | None = None
 
     def __init__(self) -> None:
-        # The kit ranks by TPR at a low FPR, which takes every score in full.
-        self.predictor = Predictor(self.bundle or os.environ.get("PAD_ENSEMBLE_BUNDLE") or "bundle", cascade=False)
+        bundle, ensemble = read_bundle(Path(self.bundle or os.environ.get("PAD_ENSEMBLE_BUNDLE") or "bundle"))
+        self.predictor = ImagePredictor(ensemble, bundle.threshold)
+        self.predictor.require_no_margin()
 
     def predict(self, images: Iterable[Pixels]) -> Floats:
         """For RGB face crops of any sizes, a row of P(live) and P(spoof) each."""
-        results = self.predictor.predict(images, cropped=True)
+        crops = as_list(images)
+        # The kit ranks by TPR at a low FPR, which takes every score in full.
+        results = self.predictor.judge(crops, [None] * len(crops), cascade=False)
         for place, result in enumerate(results):
             if result.p_attack is None:
                 raise PadError(f"Image {place} of the batch cannot be scored: {result.problem}.")

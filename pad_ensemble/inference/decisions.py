@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from pad_ensemble.imaging.measures import measure_face
 from pad_ensemble.inference.ensemble import Ensemble
 from pad_ensemble.inference.inputs import FacesInMemory, FoundFace, Loaded
+from pad_ensemble.inference.measures import measure_face
 from pad_ensemble.inference.quality import problem_with
 
 Decision = Literal["live", "attack", "uncertain", "poor quality", "no face", "unreadable"]

@@ -3,43 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from pad_ensemble.core.arrays import Codes, Flags, Floats
 from pad_ensemble.core.errors import PadError, first_few
-from pad_ensemble.core.settings import Settings
 from pad_ensemble.fusion import FittedFusion
-from pad_ensemble.imaging.views import Levels, Views
 from pad_ensemble.inference.cascade import Cascade
+from pad_ensemble.inference.facts import MemberFacts, limits_for
 from pad_ensemble.inference.inputs import Needs
 from pad_ensemble.inference.operating_point import OperatingPoint
-from pad_ensemble.inference.quality import RULES, Limits, limits_of, strictest
+from pad_ensemble.inference.quality import Limits
 from pad_ensemble.inference.scoring import FaceSource, Scorer, score_rows
 from pad_ensemble.metrics import probability
-
-
-class MemberFacts(Settings):
-    """All that must be known of a member, beside its network."""
-
-    name: str
-    views: Views
-    levels: dict[str, Levels]
-    flops_per_view: int
-    # Of the quality check. Where none are given, the floors hold.
-    limits: Limits = Field(default_factory=dict)
-
-    @model_validator(mode="after")
-    def _check_limits(self) -> Self:
-        if strange := self.limits.keys() - RULES.keys():
-            raise ValueError(f"unknown limits: {first_few(sorted(strange))}")
-        return self
-
-    @property
-    def flops(self) -> int:
-        return self.flops_per_view * self.views.count
 
 
 @dataclass(frozen=True)
@@ -64,8 +40,7 @@ class Ensemble:
 
     @cached_property
     def limits(self) -> Limits:
-        floors = limits_of({}, sees_colour="rgb" in self.needs.bits_by_modality)
-        return strictest([floors, *(member.limits for member in self.members)])
+        return limits_for(self.members)
 
     def threshold_at(self, point: OperatingPoint) -> float:
         return point.threshold(self.fusion.apply(self.val), self.val_is_attack)

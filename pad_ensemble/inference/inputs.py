@@ -3,22 +3,29 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from pad_ensemble.core.errors import PadError, UnreadableImage
+from pad_ensemble.imaging.boxes import GivenBox
 from pad_ensemble.imaging.detection import Detector, detected_boxes
-from pad_ensemble.imaging.faces import Box, Face, Pixels, usable_box
+from pad_ensemble.imaging.faces import Box, Face, Pixels
 from pad_ensemble.imaging.images import Encoded, Picture, path_of
 from pad_ensemble.imaging.loading import SENSOR_MODALITIES, cut_faces, read_modalities
 
 # One picture, or one for each modality.
 Image = Picture | Mapping[str, Picture]
-# None for a crop, a manifest's box, or the detector that finds the boxes.
-Framing = str | Detector | None
+# The boxes of an image, which may be none, or the detector that finds them. None for a crop.
+Framing = Sequence[GivenBox] | Detector | None
 # A face that is narrower than this share of the widest is a bystander's, and has no say in the frame's decision.
 NARROWEST_THAT_COUNTS = 0.5
+
+
+class Listed(NamedTuple):
+    image: Image
+    # The box that its manifest gives it, which may be none. None where that has no boxes, or there is no manifest.
+    boxes: Sequence[GivenBox] | None = None
 
 
 @dataclass(frozen=True)
@@ -87,8 +94,8 @@ def load(image: Image, framing: Framing, needs: Needs) -> Loaded:
     height, width, _ = modalities["rgb"].shape
     if framing is None:
         return Loaded([FoundFace(cut_faces(modalities, None, 0))], (height, width))
-    cells = [framing] if isinstance(framing, str) else detected_boxes(framing, modalities["rgb"])
-    return Loaded(_faces_in(modalities, cells, needs.margin), (height, width))
+    given = detected_boxes(framing, modalities["rgb"]) if callable(framing) else framing
+    return Loaded(_faces_in(modalities, given, needs.margin), (height, width))
 
 
 def _pictures(image: Image, needs: Needs) -> dict[str, Picture]:
@@ -104,16 +111,15 @@ def _pictures(image: Image, needs: Needs) -> dict[str, Picture]:
     return {"rgb": main_picture(given), **given}
 
 
-def _faces_in(modalities: Mapping[str, Pixels], cells: Sequence[str], margin: float) -> list[FoundFace]:
-    boxes = [(cell, box) for cell in cells if (box := usable_box(cell, *modalities["rgb"].shape[:2]))]
-    # As detected, since a face that the edge of the frame cuts is no further away for that.
-    widths = [float(cell.split()[2]) for cell, _ in boxes]
-    faces = []
-    for (_, box), width in zip(boxes, widths, strict=True):
+def _faces_in(modalities: Mapping[str, Pixels], given: Sequence[GivenBox], margin: float) -> list[FoundFace]:
+    # Widths are as detected, since a face that the edge of the frame cuts is no further away for that.
+    boxes = [(box, each.width) for each in given if (box := each.within(*modalities["rgb"].shape[:2]))]
+    widest, faces = max((width for _, width in boxes), default=0), []
+    for box, width in boxes:
         # Copies, which let go of the rest of the frame.
         cut = {
             modality: face._replace(pixels=face.pixels.copy())
             for modality, face in cut_faces(modalities, box, margin).items()
         }
-        faces.append(FoundFace(cut, box, counts=width >= NARROWEST_THAT_COUNTS * max(widths)))
+        faces.append(FoundFace(cut, box, counts=width >= NARROWEST_THAT_COUNTS * widest))
     return faces

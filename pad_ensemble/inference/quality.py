@@ -10,7 +10,23 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pad_ensemble.core.arrays import Flags, Floats
-from pad_ensemble.imaging.measures import Measures
+
+
+class Measures(NamedTuple):
+    # The shorter side, in pixels, and the longer one over that.
+    size: float
+    elongation: float
+    # The mean grey level, 0 to 255, and the share of the face in which a colour is blown out.
+    brightness: float
+    glare: float
+    # How far features stand out from the shading around them, as a share of the brightness.
+    contrast: float
+    # The difference between neighbouring pixels over the spread of all: about 1.1 for pure noise.
+    noise: float
+    # Fine texture over coarse, along the direction that has least.
+    sharpness: float
+    # The steps at the edges of JPEG's blocks over the mean step: 1 where there are no blocks.
+    blockiness: float
 
 
 @dataclass(frozen=True)
@@ -85,6 +101,12 @@ def strictest(members: Iterable[Mapping[str, float]]) -> Limits:
     for limits in members:
         combined |= {name: RULES[name].strictest([limit, combined.get(name, limit)]) for name, limit in limits.items()}
     return {name: combined[name] for name in RULES if name in combined}
+
+
+def most_lenient(copies: Iterable[Limits]) -> Limits:
+    """The limits within which any of several copies of one member can judge."""
+    copies = list(copies)
+    return {name: (min if RULES[name].side == "least" else max)(each[name] for each in copies) for name in copies[0]}
 
 
 def problem_with(measures: Measures, limits: Limits) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 from pad_ensemble.core.arrays import Flags
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.progress import log, percent
+from pad_ensemble.core.wording import option
 from pad_ensemble.inference.decisions import Prediction
 from pad_ensemble.inference.operating_point import OperatingPoint
 from pad_ensemble.metrics import Metric, Metrics, measure
@@ -32,7 +33,7 @@ class Refitted:
             f"Refitted: APCER {percent(figures.apcer)} ({figures.accepted_attacks:,} of {figures.attacks:,} attacks "
             f"get in), BPCER {percent(figures.bpcer)} ({figures.rejected_lives:,} of {figures.lives:,} live faces are "
             f"turned away), AUC {figures.auc:.3f}. The quality check declines {self.declined:,} of these images. "
-            f"To use it again: --operating-point threshold={self.threshold}"
+            f"To use it again: {option('operating-point', f'threshold={self.threshold}')}"
         )
 
 

@@ -1,7 +1,7 @@
 """The one scoring loop. It reads each face once, however many members look at it, and needs no torch."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -30,6 +30,13 @@ class Scorer:
     run: Callable[[Pixels], Floats]
     pass_pixels: int = CPU_PASS_PIXELS
 
+    @classmethod
+    def mean_of(cls, copies: Sequence["Scorer"]) -> "Scorer":
+        """The mean logit of scorers that share their views."""
+        if len(copies) == 1:
+            return copies[0]
+        return replace(copies[0], run=lambda views: np.mean([copy.run(views) for copy in copies], axis=0))
+
     @property
     def views_per_pass(self) -> int:
         return max(self.pass_pixels // self.views.size**2, FEWEST_VIEWS_PER_PASS)
@@ -56,4 +63,17 @@ def score_rows(scorers: Sequence[Scorer], source: FaceSource, rows: Codes, what:
             for place, scorer in enumerate(scorers):
                 logits[start : start + at_once, place] = scorer.logits(views[place])
             bar.update(min(at_once, len(rows) - start))
+    return logits
+
+
+def logits_by_copy(
+    copies: Sequence[Scorer], copy_of_rows: Codes | None, store: FaceSource, rows: Codes, what: str
+) -> Floats:
+    """One member's logits for some rows of a split, each from its own copy or else from the mean of all."""
+    if copy_of_rows is None:
+        return score_rows([Scorer.mean_of(copies)], store, rows, what)[:, 0]
+    logits = np.empty(len(rows))
+    for place, copy in enumerate(copies):
+        own = copy_of_rows[rows] == place
+        logits[own] = score_rows([copy], store, rows[own], what)[:, 0]
     return logits

@@ -80,3 +80,9 @@ class Metric(Settings):
             f"{self} needs at least {math.ceil(1 / self.fpr):,} {negative} samples and there are {count:,}, "
             f"so the single worst {negative} sample sets the threshold."
         )
+
+
+def chosen_metric(default: Metric, text: str | None, positive: str | None, fitted_for: Metric | None = None) -> Metric:
+    """Where a data set defines ACER by the worst attack type, `acer` means that."""
+    metric = Metric.parse(text or str(fitted_for or default), positive or (fitted_for or default).positive)
+    return metric.model_copy(update={"worst_type": metric.worst_type or default.worst_type})

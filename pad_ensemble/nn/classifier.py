@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pad_ensemble.core.errors import unknown
+from pad_ensemble.nn.layers import EvenExposure
 from pad_ensemble.recipes.member import Score
 
 # A map mean of 1 (live) or 0 (attack) gives a logit of -4 or 4.
@@ -20,9 +21,12 @@ BRIGHTEST = 2
 class Classifier(nn.Module):
     per_white: Tensor
 
-    def __init__(self, network: nn.Module, score: Score, white_levels: Sequence[float]) -> None:
+    def __init__(
+        self, network: nn.Module, score: Score, white_levels: Sequence[float], even_exposure: bool = False
+    ) -> None:
         super().__init__()
         self.network, self.score = network, score
+        self.exposure = EvenExposure() if even_exposure else nn.Identity()
         self.register_buffer("per_white", per_channel(white_levels), persistent=False)
 
     def forward(self, views: Tensor) -> Tensor:
@@ -35,7 +39,7 @@ class Classifier(nn.Module):
         return cue_logit(output)
 
     def outputs(self, images: Tensor) -> Mapping[str, Tensor]:
-        outputs = self.network(images)
+        outputs = self.network(self.exposure(images))
         return outputs if isinstance(outputs, Mapping) else {"label": outputs}
 
 

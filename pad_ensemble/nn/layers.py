@@ -51,13 +51,13 @@ class Normalise(nn.Module):
 
 
 class EvenExposure(nn.Module):
-    """Pixels relative to their view's mean brightness, so that less light does not look like less texture."""
+    """Brings each view's mean to mid-grey, so that less light does not look like less texture."""
 
     # Keeps a black view finite.
     DARKEST = 0.02
 
     def forward(self, images: Tensor) -> Tensor:
-        return images / (images.mean(dim=(1, 2, 3), keepdim=True) + self.DARKEST) - 1
+        return images * (0.5 / (images.mean(dim=(1, 2, 3), keepdim=True) + self.DARKEST))
 
 
 class Heads(nn.Module):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pad_ensemble.core.errors import PadError, cause_of, not_known
+from pad_ensemble.core.wording import change, option, switch
 from pad_ensemble.nn.layers import Normalise
 
 RESNET_CHANNELS = (64, 128, 256, 512)
@@ -49,7 +50,7 @@ class Task:
     def loading_weights(self, name: str) -> Iterator[None]:
         """Turns whatever a hub client or a weight file may raise into one message with the ways out."""
         if self.pretrained and self.width != 1:
-            raise PadError(f"The pretrained weights of {name} fit only network.width=1. Add --no-pretrained.")
+            raise PadError(f"The pretrained weights of {name} fit only network.width=1. Add {switch('no-pretrained')}.")
         try:
             yield
             self.loaded.append(name)
@@ -59,6 +60,6 @@ class Task:
             how = f"loaded from {self.weights}" if self.weights else "downloaded"
             raise PadError(
                 f"The pretrained weights of {name} could not be {how} ({cause_of(error)}). Give a copy of them with "
-                "--weights FILE (in run, --set MEMBER.network.weights=FILE), or start from random weights with "
-                "--no-pretrained."
+                f"{option('weights', 'FILE')} (in run, {change('MEMBER.network.weights', 'FILE')}), or start from "
+                f"random weights with {switch('no-pretrained')}."
             ) from None

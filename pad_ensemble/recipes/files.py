@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pad_ensemble.core.errors import PadError, unknown
+from pad_ensemble.core.wording import option
 
 Folder = Literal["models", "fusion", "pipelines", "submissions"]
 KINDS: dict[Folder, str] = {"models": "member", "fusion": "strategy", "pipelines": "pipeline", "submissions": "format"}
@@ -93,7 +94,7 @@ def parse_changes(assignments: Iterable[str]) -> dict[str, Any]:
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals:
-            raise PadError(f"--set takes KEY=VALUE, as in schedule.batch_size=32, not '{assignment}'.")
+            raise PadError(f"{option('set')} takes KEY=VALUE, as in schedule.batch_size=32, not '{assignment}'.")
         try:
             changes[key.strip()] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:

@@ -38,6 +38,8 @@ class Network(Part):
     pretrained: bool = False
     # A file to take the pretrained weights from, in place of a download.
     weights: str | None = None
+    # Whether each view is brought to one brightness before the network sees it.
+    even_exposure: bool = False
     # Further outputs and their least sizes. A head of classes grows to fit the labels in train.
     heads: dict[str, int] = Field(default_factory=dict)
 

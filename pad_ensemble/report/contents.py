@@ -9,27 +9,32 @@ import pandas as pd
 from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.data.leaks import Check
 from pad_ensemble.data.manifest import attack_flags, column
-from pad_ensemble.data.store import PixelStore
-from pad_ensemble.fusion import FittedFusion, Scale
-from pad_ensemble.imaging.views import Views
+from pad_ensemble.data.store import Store
+from pad_ensemble.fusion import Scale
 from pad_ensemble.inference.quality import Declined
+from pad_ensemble.members.member import Member
 from pad_ensemble.metrics import Metric, Metrics
 from pad_ensemble.metrics.decisions import wrong_decisions
-from pad_ensemble.workspace.records import FusionMetrics, Split, Training
+from pad_ensemble.metrics.domains import ByDomain
+from pad_ensemble.workspace.records import Fusion
+from pad_ensemble.workspace.selections import Selection
 
 
 @dataclass(frozen=True)
 class Part:
-    """A split with its samples."""
+    """A split, or several as one, with its samples."""
 
-    split: Split
-    samples: pd.DataFrame
-    # None where there are no images, or where none are to be shown.
-    store: PixelStore | None
+    selection: Selection
+    # One face for each sample. None where there are no images, or where none are to be shown.
+    store: Store | None
 
     @property
     def name(self) -> str:
-        return self.split.name
+        return self.selection.name
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        return self.selection.samples
 
     @cached_property
     def is_attack(self) -> Flags:
@@ -58,6 +63,7 @@ class Model:
     intervals: dict[str, tuple[float, float]]
     uncertain: int
     declined: Declined | None
+    by_domain: ByDomain | None
     per_video: Metrics | None
     # By split, in its order. An unreadable image has NaN.
     scores: dict[str, Floats]
@@ -75,23 +81,6 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Fusion:
-    """The current fusion."""
-
-    fitted: FittedFusion
-    on_val: FusionMetrics
-    # The metric on val once it is refitted without each member, and with them all.
-    without: dict[str, float]
-    with_all: float | None
-
-
-@dataclass(frozen=True)
-class Trained:
-    training: Training
-    views: Views
-
-
-@dataclass(frozen=True)
 class Measured:
     part: Part
     val: Part
@@ -100,8 +89,11 @@ class Measured:
     # What the report leads with: the current fusion, or else `best_on_val`.
     leader: Model
     best_on_val: Model
+    # The current fusion, and its metric once it is refitted without each member and with them all.
     fusion: Fusion | None
-    trained: dict[str, Trained]
+    without: dict[str, float]
+    with_all: float | None
+    by_name: dict[str, Member]
     resampled: str
     notes: list[str]
     leaks: list[str]

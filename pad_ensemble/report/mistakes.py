@@ -56,7 +56,7 @@ def likely_mislabelled(measured: Measured, parts: Sequence[Part]) -> Doubts | No
         return None
     doubted = []
     for part in parts:
-        if part.name in measured.leader.scores and (part.split.live or part.split.attack):
+        if part.name in measured.leader.scores and (part.selection.live or part.selection.attack):
             verdicts = [_contradicts(member, part, measured.val) for member in voters]
             doubted.append((part, np.flatnonzero(np.all(verdicts, axis=0))))
     return Doubts(len(voters), doubted)

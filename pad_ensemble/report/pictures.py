@@ -12,7 +12,8 @@ from pad_ensemble.core.errors import PadError
 from pad_ensemble.data.manifest import has
 from pad_ensemble.imaging.crops import scoring_views, shrunk
 from pad_ensemble.imaging.faces import Face, Pixels
-from pad_ensemble.report.contents import Part, Trained
+from pad_ensemble.inference.facts import MemberFacts
+from pad_ensemble.report.contents import Part
 
 LONGEST_SIDE = 128
 BOX_COLOUR = (255, 214, 10)
@@ -61,10 +62,10 @@ def contact_sheet(part: Part) -> dict[str, list[Tile]]:
     return {title: tiles(part, rows.tolist()) for title, rows in strips.items() if len(rows)}
 
 
-def member_views(member: Trained, part: Part) -> dict[str, list[str]]:
+def member_views(member: MemberFacts, part: Part) -> dict[str, list[str]]:
     """Some of the views that the member scores, of one sample of each class. Its modalities lie side by side."""
     modalities, shown = member.views.planes, {}
-    whites = [member.training.levels[modality].white for modality in modalities]
+    whites = [member.levels[modality].white for modality in modalities]
     for label, rows in part.classes.items():
         faces = _faces(part, int(rows.argmax()), modalities)
         if len(faces) == len(modalities):

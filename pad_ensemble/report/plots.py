@@ -101,15 +101,20 @@ def distribution(model: Model, part: Part, width: float = 4.8, height: float = 2
 
 
 def training_curves(training: Training) -> str:
-    steps, losses, eers = ([point[key] for point in training.history] for key in ("step", "loss", "eer"))
+    """A fold's copy has only its loss, since it never looks at what it holds out."""
+    steps, losses, eers = (
+        [point[key] for point in training.history if key in point] for key in ("step", "loss", "eer")
+    )
     axes = _axes(3.6, 1.7, left=0.5, right=0.55)
-    twin = axes.twinx()
-    for each, values, colour in ((axes, losses, INK), (twin, eers, CURVE_COLOURS[2])):
+    curves = [(axes, losses, INK)]
+    if eers:
+        curves.append((axes.twinx(), eers, CURVE_COLOURS[2]))
+        curves[-1][0].yaxis.set_major_formatter(_percent_tick)
+    for each, values, colour in curves:
         each.plot(steps, values, color=colour, linewidth=1.4, marker="o" if len(steps) < 30 else "", markersize=3)
         each.tick_params(axis="y", labelcolor=colour)
         each.yaxis.set_major_locator(MaxNLocator(3))
         each.set_ylim(min(0, *values), 1.12 * max(0, *values) or 0.01)
-    twin.yaxis.set_major_formatter(_percent_tick)
     axes.axvline(training.best_step, color=FAINT, linewidth=5, alpha=0.6, zorder=0)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.set(xlabel="step", xlim=(0, 1.04 * max(steps)))
@@ -117,7 +122,7 @@ def training_curves(training: Training) -> str:
 
 
 def _roc(measured: Measured, curves: Curves) -> str:
-    metric, split = measured.metric, measured.part.split
+    metric, split = measured.metric, measured.part.selection
     if metric.positive == "attack":
         negative, count = "live", split.live
         points = {model: (bpcer[::-1], 1 - apcer[::-1]) for model, (apcer, bpcer) in curves.items()}
@@ -142,7 +147,7 @@ def _roc(measured: Measured, curves: Curves) -> str:
 
 
 def _det(measured: Measured, curves: Curves) -> str:
-    split = measured.part.split
+    split = measured.part.selection
     axes = _curve_axes(measured, {model: (_deviates(x), _deviates(y)) for model, (x, y) in curves.items()})
     worst_eer = max(model.figures.eer for model in curve_colours(measured))
     limits = _deviates(np.array([min(0.7 / max(split.live, split.attack), 0.01), np.clip(4 * worst_eer, 0.25, 0.9)]))

@@ -1,1 +1,1 @@
-"""The stages, and the runner that chains them. `pad_ensemble` exports them as its Python API."""
+"""One module per command. `pad_ensemble` exports them as its Python API."""

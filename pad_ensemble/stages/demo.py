@@ -2,8 +2,9 @@
 
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.progress import log
+from pad_ensemble.core.wording import option
 from pad_ensemble.data.synthetic import FILE_PREFIX, write_synthetic_faces
-from pad_ensemble.stages.jobs import TrainOptions
+from pad_ensemble.members.jobs import TrainOptions
 from pad_ensemble.stages.prepare import prepare
 from pad_ensemble.stages.run import Outcome, RunOptions, run
 from pad_ensemble.workspace import Workspace
@@ -12,9 +13,9 @@ from pad_ensemble.workspace import Workspace
 def demo(workspace: Workspace, seed: int = 0, device: str | None = None) -> Outcome:
     images = workspace.root / "synthetic-faces"
     splits = workspace.splits.dataset().splits.values()
-    if not all(workspace.splits.samples(split)["id"].str.startswith(FILE_PREFIX).all() for split in splits):
+    if not all(workspace.splits.rows(split)["id"].str.startswith(FILE_PREFIX).all() for split in splits):
         raise PadError(
-            f"{workspace.root} holds your own data, which the demo would replace. Choose another --workspace."
+            f"{workspace.root} holds your own data, which the demo would replace. Choose another {option('workspace')}."
         )
     workspace.create()
     log.info(f"Drawing synthetic live, print and replay images in {images}")

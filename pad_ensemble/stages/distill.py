@@ -1,32 +1,39 @@
-"""Distillation: one member taught by the current fusion, for contests that allow a single model."""
+"""`distill`: one member taught by the current fusion, for contests that allow a single model."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from pad_ensemble.core.arrays import Floats
-from pad_ensemble.data.manifest import attack_flags
+from pad_ensemble.core.errors import PadError
 from pad_ensemble.fusion.logistic import fit_logistic
+from pad_ensemble.members.fused import fitted_on, fused_scores
+from pad_ensemble.members.fusions import usable_fusion
+from pad_ensemble.members.jobs import TrainOptions, plan_job
+from pad_ensemble.members.making import make_members
+from pad_ensemble.members.member import Member
+from pad_ensemble.members.runs import Plan
 from pad_ensemble.metrics import logit, probability
 from pad_ensemble.recipes.files import recipe_name
-from pad_ensemble.stages.fuse import fused_scores
-from pad_ensemble.stages.jobs import TrainOptions, plan_job
-from pad_ensemble.stages.train import run_job
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.records import MemberRecord
+from pad_ensemble.workspace.selections import Selection
 
 
 def distill(
     workspace: Workspace, student: str | Path, name: str | None = None, options: TrainOptions | None = None
-) -> MemberRecord:
+) -> Member:
     options = options or TrainOptions()
+    if options.folds or options.by:
+        raise PadError("A student has no folds, since its teacher has learnt from every one of them.")
     job = plan_job(workspace, student, name or f"{recipe_name(student)}-student", options)
-    return run_job(workspace, replace(job, teacher=teacher_probabilities(workspace, options.device)))
+    teacher = teacher_probabilities(workspace, Plan(workspace, job).train, options.device)
+    return make_members(workspace, [replace(job, teacher=teacher)])[0]
 
 
-def teacher_probabilities(workspace: Workspace, device: str | None = None) -> Floats:
-    """A soft label for each sample of train. Fused scores need not be calibrated, so that is done first."""
-    fusion, splits = workspace.fusion(), workspace.splits
-    val, train = (logit(fused_scores(workspace, fusion, splits[name], device)) for name in ("val", "train"))
-    (slope,), offset = fit_logistic(val[:, None], attack_flags(splits.samples(splits["val"])))
+def teacher_probabilities(workspace: Workspace, train: Selection, device: str | None = None) -> Floats:
+    """A soft label for each row of train. Fused scores need not be calibrated, so that is done first."""
+    fusion = usable_fusion(workspace)
+    val = fitted_on(workspace, fusion)
+    on_val, on_train = (logit(fused_scores(workspace, fusion, each, device)) for each in (val, train))
+    (slope,), offset = fit_logistic(on_val[:, None], val.is_attack)
     # No temperature: softening every label acts as label smoothing, which makes thresholds carry over worse.
-    return probability(slope * train + offset)
+    return probability(slope * on_train + offset)[train.sample_of_row]

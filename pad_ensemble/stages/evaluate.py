@@ -1,45 +1,34 @@
-"""The evaluation stage: figures for members and fusions on a labelled split, at thresholds from val."""
+"""`evaluate`: the metrics of members and fusions on a labelled split, at thresholds from their held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
-from pad_ensemble.core.arrays import Flags, Floats
-from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.arrays import Flags
+from pad_ensemble.core.errors import PadError, first_few, unknown
 from pad_ensemble.core.progress import log
-from pad_ensemble.data.groups import group_codes, grouping, video_codes
-from pad_ensemble.data.manifest import attack_flags, attack_types, has
+from pad_ensemble.core.roles import HELD_OUT, VAL
+from pad_ensemble.data.groups import grouping
+from pad_ensemble.data.manifest import has
 from pad_ensemble.fusion import FittedFusion, FusionRecipe, refit_without_each
-from pad_ensemble.inference.quality import Declined
-from pad_ensemble.metrics import Metric, Metrics, bootstrap_intervals, eer_threshold, measure, pool_by_video
-from pad_ensemble.stages.declines import declines
-from pad_ensemble.stages.fuse import chosen_metric, fitted_of, val_scores
-from pad_ensemble.stages.leaks import leaks_into
-from pad_ensemble.stages.score import member_scores
-from pad_ensemble.stages.splits import chosen_test_split, labelled
-from pad_ensemble.workspace import Workspace, is_stale, why_fusion_is_stale
-from pad_ensemble.workspace.records import FusionRecord, MemberRecord, Split
+from pad_ensemble.members.declines import declines
+from pad_ensemble.members.fused import fitted_on, holding_out, select
+from pad_ensemble.members.fusions import why_stale
+from pad_ensemble.members.held_out import held_out, val_scores
+from pad_ensemble.members.leaks import leaks_into
+from pad_ensemble.members.measuring import Judged, Result, scored_models
+from pad_ensemble.members.member import Member
+from pad_ensemble.members.needs import scorable, why_unscorable
+from pad_ensemble.members.roster import Roster
+from pad_ensemble.metrics import Metric
+from pad_ensemble.metrics.metric import chosen_metric
+from pad_ensemble.workspace import Workspace
+from pad_ensemble.workspace.records import Fusion
+from pad_ensemble.workspace.selections import Selection
 
-Kind = Literal["member", "fusion"]
 FEWEST_GROUPS = 5
-
-
-@dataclass(frozen=True)
-class Result:
-    name: str
-    kind: Kind
-    # Val's EER threshold.
-    threshold: float
-    figures: Metrics
-    # 95% bootstrap intervals, by the names of the figures.
-    intervals: dict[str, tuple[float, float]]
-    # The hard cases of a fusion. As in `predict`, none is let in, whatever its score.
-    uncertain: int = 0
-    # What `predict` would not judge. The figures take those samples by their scores. None where it is not known.
-    declined: Declined | None = None
 
 
 @dataclass(frozen=True)
@@ -50,33 +39,14 @@ class Evaluation:
     # What the bootstrap draws: "subject", "video" or "sample".
     resampled: str
     current: str | None
-    # The current fusion's metric on val, refitted without each member in turn, and with them all. It is never of a test
-    # split, since members are chosen by it.
+    # The current fusion's metric on its held-out rows, refitted without each member in turn, and with them all. It is
+    # never of a test split, since members are chosen by it.
     without: dict[str, float] = field(default_factory=dict)
     with_all: float | None = None
     per_video: list[Result] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # What the split shares with the samples that members and fusions learnt from.
     leaks: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Scored:
-    """The samples of a split, with one column of scores for each member and fusion."""
-
-    samples: pd.DataFrame
-    scores: dict[tuple[Kind, str], Floats]
-    hard_cases: dict[tuple[Kind, str], Flags] = field(default_factory=dict)
-
-    def by_video(self) -> "Scored":
-        videos = video_codes(self.samples)
-        if videos is None:
-            return self
-        is_attack = pool_by_video(attack_flags(self.samples), videos)
-        first_frames = self.samples.iloc[np.unique(videos, return_index=True)[1]]
-        if (mixed := (is_attack > 0) & (is_attack < 1)).any():
-            raise PadError(f"These videos have both live and attack frames: {first_few(first_frames['video'][mixed])}.")
-        return Scored(first_frames, {key: pool_by_video(scores, videos) for key, scores in self.scores.items()})
 
 
 def evaluate(
@@ -88,32 +58,28 @@ def evaluate(
     seed: int = 0,
     device: str | None = None,
     refit: bool = True,
+    by: Literal["domain"] | None = None,
 ) -> Evaluation:
-    """By default on the labelled test split, or else on val, by the current fusion's metric, for every member.
+    """By default on the labelled test split, or else the held-out rows, and by the current fusion's metric.
 
     `refit` measures each member's contribution, which costs one fit of the fusion per member.
     """
-    chosen = labelled(_split_to_evaluate(workspace, split))
-    records, fusions, notes = _usable(workspace, chosen, members)
-    current = fusions.get(workspace.current_fusion or "")
-    wanted = chosen_metric(
-        workspace.splits.dataset().metric, metric, positive, fitted_for=current.metric if current else None
-    )
-    val, reported = (
-        _scored(workspace, records, fusions, each, device) for each in (labelled(workspace.splits["val"]), chosen)
-    )
+    if by not in (None, "domain"):
+        raise unknown("grouping", str(by), ["domain"])
+    dataset, notes = workspace.splits.dataset(), list[str]()
+    chosen = _selection(workspace, split, members, notes).labelled()
+    usable, fusions = _usable(workspace, chosen, members, notes)
+    current = next((fusion for fusion in fusions if fusion.name == workspace.current_fusion), None)
+    wanted = chosen_metric(dataset.metric, metric, positive, fitted_for=current.metric if current else None)
+    models, readable = scored_models(workspace, usable, fusions, chosen, device)
 
-    if dropped := chosen.samples - len(reported.samples):
-        notes.append(f"{dropped:,} unreadable images are in none of these figures.")
-    if chosen.name == "val":
-        notes.append("Fusions and thresholds were fitted on val, so these figures flatter them.")
-    notes += filter(None, [wanted.caveat(attack_flags(reported.samples))])
-    groups = len(np.unique(group_codes(reported.samples)))
-    resampled = grouping(reported.samples) if groups > 1 else "sample"
-    if resampled != "sample" and groups < FEWEST_GROUPS:
-        notes.append(f"There are only {groups} {resampled}s in {chosen.name}, so the intervals are rough.")
-    members_of = {("member", each.name): [each.name] for each in records} | {
-        ("fusion", name): list(fusion.members) for name, fusion in fusions.items()
+    reported, domains = models[0].reported, chosen.domains.to_numpy(dtype=str)[readable] if by else None
+    resampled = _resampled(reported, chosen.name, notes)
+    notes += _caveats(workspace, chosen, readable, usable, fusions)
+    notes += filter(None, [wanted.caveat(reported.is_attack)])
+    members_of = {("member", member.name): [member] for member in usable}
+    members_of |= {
+        ("fusion", each.name): [member for member in usable if member.name in each.members] for each in fusions
     }
     declined = declines(workspace, chosen, members_of, notes)
     with_all, without = _contributions(workspace, current, wanted) if current and refit else (None, {})
@@ -121,103 +87,93 @@ def evaluate(
         split=chosen.name,
         metric=wanted,
         results=[
-            replace(each, declined=declined.get((each.kind, each.name)))
-            for each in _results(val, reported, wanted, seed)
+            replace(each.result(wanted, seed, domains), declined=declined.get((each.kind, each.name)))
+            for each in models
         ],
         resampled=resampled,
         current=current.name if current else None,
         without=without,
         with_all=with_all,
-        per_video=_results(val.by_video(), reported.by_video(), wanted, seed) if has(reported.samples, "video") else [],
+        per_video=[each.by_video().result(wanted, seed) for each in models] if has(reported.samples, "video") else [],
         notes=notes,
-        leaks=leaks_into(workspace, chosen, records),
+        leaks=leaks_into(workspace, chosen, usable, fusions),
     )
 
 
-def _split_to_evaluate(workspace: Workspace, name: str | None) -> Split:
+def _selection(workspace: Workspace, name: str | None, members: Sequence[str], notes: list[str]) -> Selection:
+    if name:
+        return select(workspace, name, members)
     dataset = workspace.splits.dataset()
-    with_labels = [split for split in dataset.test_splits if dataset.splits[split].is_labelled]
-    return chosen_test_split(workspace, name or (None if len(with_labels) > 1 else next(iter(with_labels), "val")))
+    tests = dataset.playing(dataset.test_splits)
+    labelled = [split for split in tests if split.is_labelled]
+    if len(roles := {split.role for split in labelled}) > 1:
+        return workspace.splits.select_test(None)
+    if not roles:
+        return select(workspace, HELD_OUT, members)
+    if others := [split.name for split in tests if split.role in roles and not split.is_labelled]:
+        notes.append(f"Left out, lacking labels: {first_few(others)}.")
+    return workspace.splits.joined(
+        labelled[0].role if not others else ",".join(split.name for split in labelled), labelled
+    )
 
 
 def _usable(
-    workspace: Workspace, split: Split, names: Sequence[str]
-) -> tuple[list[MemberRecord], dict[str, FusionRecord], list[str]]:
-    """The members and fusions that can be measured, and a note on each kind that cannot."""
-    dataset, everyone = workspace.splits.dataset(), workspace.members.all()
-    fusions = workspace.fusions()
-    if names:
-        everyone = {name: workspace.members[name] for name in names}
-        fusions = {name: fusion for name, fusion in fusions.items() if set(fusion.members) <= set(names)}
-    both = (dataset.splits["val"], split) if "val" in dataset.splits else (split,)
-    stale = [name for name, member in everyone.items() if is_stale(member, dataset)]
-    unscored = [
-        name
-        for name, member in everyone.items()
-        if not all(workspace.members.has_scores(member, each) or (member.training and each.modalities) for each in both)
-    ]
-    members = {name: member for name, member in everyone.items() if name not in stale + unscored}
-    stale += [name for name, fusion in fusions.items() if why_fusion_is_stale(fusion, everyone, dataset)]
-    unscored += [name for name, fusion in fusions.items() if name not in stale and set(fusion.members) - set(members)]
-    reasons = {"Out of date": stale, f"Without scores on val or {split.name}": unscored}
-    notes = [f"{reason}, and so left out: {first_few(names)}." for reason, names in reasons.items() if names]
-    if not members:
+    workspace: Workspace, chosen: Selection, names: Sequence[str], notes: list[str]
+) -> tuple[list[Member], list[Fusion]]:
+    """The members and fusions that can be measured. The others are named in `notes`."""
+    dataset, roster = workspace.splits.dataset(), Roster(workspace)
+    everyone = roster.all()
+    asked = roster.named(names) or list(everyone.values())
+    members = scorable(workspace, holding_out(workspace, asked, chosen, notes), chosen.splits, notes)
+    vals = dataset.playing([VAL])
+    if unfitted := [each.name for each in members if all(why_unscorable(workspace, each, [val]) for val in vals)]:
+        notes.append(f"Without scores on val, and so left out: {first_few(unfitted)}.")
+    if not (members := [member for member in members if member.name not in unfitted]):
         raise PadError(" ".join(["There is no member to evaluate. Run train-member or import-scores first.", *notes]))
-    return list(members.values()), {name: each for name, each in fusions.items() if name not in stale + unscored}, notes
+
+    fusions = [each for each in workspace.fusions().values() if not names or set(each.members) <= set(names)]
+    stale = [each.name for each in fusions if why_stale(each, everyone, dataset)]
+    short = [
+        each.name
+        for each in fusions
+        if each.name not in stale and set(each.members) - {member.name for member in members}
+    ]
+    for reason, left_out in {"Out of date": stale, "Short of a member": short}.items():
+        if left_out:
+            notes.append(f"{reason}, and so left out: {first_few(left_out)}.")
+    return members, [each for each in fusions if each.name not in stale + short]
 
 
-def _scored(
-    workspace: Workspace,
-    members: list[MemberRecord],
-    fusions: dict[str, FusionRecord],
-    split: Split,
-    device: str | None,
-) -> Scored:
-    table = member_scores(workspace, members, split, device)
-    readable = ~np.isnan(table).any(axis=1)
-    scores: dict[tuple[Kind, str], Floats] = {
-        ("member", each.name): table[readable, place] for place, each in enumerate(members)
-    }
-    hard_cases: dict[tuple[Kind, str], Flags] = {}
-    for name, fusion in fusions.items():
-        fitted = fitted_of(fusion)
-        own = np.column_stack([scores["member", each] for each in fitted.members])
-        scores["fusion", name], hard_cases["fusion", name] = fitted.apply(own), fitted.hard_cases(own)
-    return Scored(workspace.splits.samples(split)[readable], scores, hard_cases)
+def _resampled(reported: Judged, split: str, notes: list[str]) -> str:
+    count = 1 if reported.groups is None else len(np.unique(reported.groups))
+    if count == 1:
+        return "sample"
+    if count < FEWEST_GROUPS:
+        notes.append(f"There are only {count} {grouping(reported.samples)}s in {split}, so the intervals are rough.")
+    return grouping(reported.samples)
 
 
-def _results(val: Scored, reported: Scored, metric: Metric, seed: int) -> list[Result]:
-    samples = reported.samples
-    is_attack, types = attack_flags(samples), attack_types(samples)
-    groups = None if grouping(samples) == "sample" else group_codes(samples)
-    val_is_attack, results = attack_flags(val.samples), []
-    for (kind, name), scores in reported.scores.items():
-        threshold, hard = eer_threshold(val.scores[kind, name], val_is_attack), reported.hard_cases.get((kind, name))
-        results.append(
-            Result(
-                name=name,
-                kind=kind,
-                threshold=threshold,
-                figures=measure(scores, is_attack, metric, threshold, types, hard),
-                intervals=bootstrap_intervals(
-                    scores, is_attack, metric, threshold, groups, seed, types, uncertain=hard
-                ),
-                uncertain=0 if hard is None else int(hard.sum()),
-            )
-        )
-    return results
+def _caveats(
+    workspace: Workspace, chosen: Selection, readable: Flags, members: Sequence[Member], fusions: Sequence[Fusion]
+) -> Iterator[str]:
+    if not readable.all():
+        yield f"{np.sum(~readable):,} unreadable images are in none of these figures."
+    fitted = {name for fusion in fusions for name in fusion.fitted_on}
+    fitted |= {split.name for member in members for split in held_out(workspace, [member]).splits}
+    if shared := [split.name for split in chosen.splits if split.name in fitted]:
+        yield f"Fusions and thresholds were fitted on {first_few(shared)}, so these figures flatter them."
 
 
-def _contributions(workspace: Workspace, fusion: FusionRecord, metric: Metric) -> tuple[float | None, dict[str, float]]:
-    """The metric on val with all members, and without each."""
+def _contributions(workspace: Workspace, fusion: Fusion, metric: Metric) -> tuple[float | None, dict[str, float]]:
+    """The metric on the fusion's held-out rows with all members, and without each."""
     if len(fusion.members) < 2:
         return None, {}
-    val = val_scores(workspace, [workspace.members[name] for name in fusion.members])
+    val = val_scores(workspace, Roster(workspace).named(fusion.members), fitted_on(workspace, fusion))
     recipe = FusionRecipe.checked(fusion.recipe, f"Fusion {fusion.name}")
     log.info(f"Refitting {fusion.name} without each of its {len(fusion.members)} members")
 
-    def figure(fitted: FittedFusion) -> float:
+    def value(fitted: FittedFusion) -> float:
         return metric.value(fitted.apply(val.only(fitted.members).scores), val.is_attack, val.attack_types)
 
     refitted = refit_without_each(recipe, val, fusion.metric, fusion.seed)
-    return figure(fitted_of(fusion)), {name: figure(fitted) for name, fitted in refitted.items()}
+    return value(fusion.fitted), {name: value(fitted) for name, fitted in refitted.items()}

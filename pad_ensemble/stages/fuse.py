@@ -1,4 +1,4 @@
-"""The fusion stage: fitting a strategy on cached val scores, and applying it to a split."""
+"""`fuse`: fitting a strategy on the members' held-out scores."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,31 +6,31 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.progress import log
-from pad_ensemble.data.groups import group_codes, grouping
-from pad_ensemble.data.manifest import attack_flags, attack_types
+from pad_ensemble.core.roles import VAL
+from pad_ensemble.core.wording import option
 from pad_ensemble.fusion import (
-    FittedFusion,
-    FusionRecipe,
     ValScores,
     check_direction,
     fit_fusion,
     out_of_fold,
     plain_mean,
 )
+from pad_ensemble.members.held_out import held_out, val_scores
+from pad_ensemble.members.leaks import leaks_into
+from pad_ensemble.members.member import Member
+from pad_ensemble.members.needs import why_unscorable
+from pad_ensemble.members.roster import Roster
 from pad_ensemble.metrics import Metric, eer_threshold
-from pad_ensemble.recipes.extending import load_recipe
-from pad_ensemble.recipes.files import merged, recipe_name
-from pad_ensemble.stages.leaks import leaks_into
-from pad_ensemble.stages.score import member_scores
-from pad_ensemble.stages.splits import labelled
+from pad_ensemble.metrics.metric import chosen_metric
+from pad_ensemble.recipes.files import recipe_name
+from pad_ensemble.recipes.fusions import load_fusion_recipe
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.records import FusionMetrics, FusionRecord, MemberRecord, Split
+from pad_ensemble.workspace.records import Fusion, FusionMetrics
+from pad_ensemble.workspace.selections import Selection
 
 # Members stand in a fusion's name up to this many characters.
 LONGEST_LISTED = 24
@@ -47,131 +47,80 @@ class FuseOptions:
     changes: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
     device: str | None = None
-
-
-@dataclass(frozen=True)
-class Fused:
-    name: str
-    members: list[str]
-    metric: Metric
-    figures: FusionMetrics
-    threshold: float
-    weights: dict[str, float]
-    # How many samples of val took each branch of the rule, where it has branches.
-    branches: dict[str, int]
-    notes: list[str]
-    # What flatters the figures of val further.
-    leaks: list[str]
+    # The sources to fit on. By default, those that any of the members trained on.
+    data: Sequence[str] = ()
 
 
 def fuse(
     workspace: Workspace, strategy: str | Path = "auto", name: str | None = None, options: FuseOptions | None = None
-) -> Fused:
-    """Fit a built-in strategy or a TOML recipe on val. It becomes the current fusion."""
-    return fit_and_save(workspace, strategy, name, options or FuseOptions())[1]
-
-
-def fit_and_save(
-    workspace: Workspace, strategy: str | Path, name: str | None, options: FuseOptions
-) -> tuple[FusionRecord, Fused]:
-    """Also gives the record, since another command may change what is stored or current at any time."""
+) -> Fusion:
+    """Fit a built-in strategy or a TOML recipe on the rows that all members hold out, and make it current."""
+    options = options or FuseOptions()
     recipe = load_fusion_recipe(strategy, options.changes)
     name = name or _default_name(workspace, recipe_name(strategy), options.members)
     earlier = workspace.find_fusion(name)
     metric = chosen_metric(workspace.splits.dataset().metric, options.metric, options.positive)
-    val_split = labelled(workspace.splits["val"])
+    workspace.splits.select(VAL)  # Having no val is the first thing to say.
     members = _chosen_members(workspace, options.members)
-    val = val_scores(workspace, members, options.device)
+    rows = held_out(workspace, members, options.data)
+    val = val_scores(workspace, members, rows, options.device)
     for member, column in zip(members, val.scores.T, strict=True):
         check_direction(member.name, column, val.is_attack, member.scale)
 
-    fitted = fit_fusion(recipe, val, metric, options.seed)
+    fitted, labels = fit_fusion(recipe, val, metric, options.seed), {split.name: split.labels for split in rows.splits}
     fused = fitted.apply(val.scores)
-    figure = partial(metric.value, is_attack=val.is_attack, attack_types=val.attack_types)
-    best = metric.best_of(val.scores.T, val.is_attack, val.attack_types)
-    figures = FusionMetrics(
-        fitted=figure(fused),
-        out_of_fold=out_of_fold(recipe, val, metric, options.seed),
-        best_member=val.members[best],
-        best_member_figure=figure(val.scores[:, best]),
-        plain_mean=figure(plain_mean(val.scores, val.scales)),
-    )
-    record = FusionRecord(
+    fusion = Fusion(
         name=name,
         recipe=recipe.model_dump(mode="json"),
         metric=metric,
         seed=options.seed,
-        members={member.name: member.scoring_fingerprint for member in members},
-        val=val_split.labels,
-        figures=figures,
+        versions={member.name: member.version(labels) for member in members},
+        fitted_on=labels,
+        samples=rows.count,
+        figures=_beside_baselines(fused, val, metric, out_of_fold(recipe, val, metric, options.seed)),
         threshold=eer_threshold(fused, val.is_attack),
-        fitted=fitted.model_dump(mode="json"),
+        fitted=fitted,
+        branches=fitted.branch_counts(val.scores),
+        leaks=leaks_into(workspace, rows, members),
     )
-    workspace.save_fusion(record)
+    workspace.save_fusion(fusion)
     workspace.make_current(name)
     notes = [
+        *_which_rows(workspace, members, rows),
         *fitted.describe(),
         *filter(None, [metric.caveat(val.is_attack)]),
         *_without_test_scores(workspace, members),
-        *_what_it_replaces(earlier, record),
+        *_what_it_replaces(earlier, fusion),
     ]
-    return record, Fused(
-        name=name,
-        members=list(val.members),
-        metric=metric,
-        figures=figures,
-        threshold=record.threshold,
-        weights=fitted.weights(),
-        branches=fitted.branch_counts(val.scores),
-        notes=notes,
-        leaks=leaks_into(workspace, val_split, members),
+    return fusion.model_copy(update={"notes": notes})
+
+
+def _beside_baselines(fused: Floats, val: ValScores, metric: Metric, cross_validated: float | None) -> FusionMetrics:
+    value = partial(metric.value, is_attack=val.is_attack, attack_types=val.attack_types)
+    best = metric.best_of(val.scores.T, val.is_attack, val.attack_types)
+    return FusionMetrics(
+        fitted=value(fused),
+        out_of_fold=cross_validated,
+        best_member=val.members[best],
+        best_member_figure=value(val.scores[:, best]),
+        plain_mean=value(plain_mean(val.scores, val.scales)),
     )
 
 
-def fused_scores(workspace: Workspace, fusion: FusionRecord, split: Split, device: str | None = None) -> Floats:
-    """The fusion's p_attack for each sample of the split, in its order. An unreadable image has NaN."""
-    fitted = fitted_of(fusion)
-    scores = member_scores(workspace, [workspace.members[name] for name in fitted.members], split, device)
-    readable, fused = ~np.isnan(scores).any(axis=1), np.full(len(scores), np.nan)
-    fused[readable] = fitted.apply(scores[readable])
-    if branches := fitted.branch_counts(scores[readable]):
-        log.info(
-            f"{fusion.name} on {split.name}: " + ", ".join(f"{count:,} {name}" for name, count in branches.items())
-        )
-    return fused
-
-
-def fitted_of(fusion: FusionRecord) -> FittedFusion:
-    return FittedFusion.checked(fusion.fitted, f"Fusion {fusion.name}")
-
-
-def val_scores(workspace: Workspace, members: Sequence[MemberRecord], device: str | None = None) -> ValScores:
-    split = labelled(workspace.splits["val"])
-    samples = workspace.splits.samples(split)
-    return ValScores(
-        tuple(member.name for member in members),
-        tuple(member.scale for member in members),
-        member_scores(workspace, members, split, device),
-        attack_flags(samples),
-        None if grouping(samples) == "sample" else group_codes(samples),
-        attack_types(samples),
-    )
-
-
-def load_fusion_recipe(strategy: str | Path, changes: Mapping[str, Any]) -> FusionRecipe:
-    return FusionRecipe.checked(merged(load_recipe("fusion", strategy), changes), f"Strategy {strategy}")
-
-
-def chosen_metric(default: Metric, text: str | None, positive: str | None, fitted_for: Metric | None = None) -> Metric:
-    """Where a data set defines ACER by the worst attack type, `acer` means that."""
-    metric = Metric.parse(text or str(fitted_for or default), positive or (fitted_for or default).positive)
-    return metric.model_copy(update={"worst_type": metric.worst_type or default.worst_type})
+def _which_rows(workspace: Workspace, members: Sequence[Member], rows: Selection) -> list[str]:
+    """Said only where there is more to choose from than one val."""
+    dataset, used = workspace.splits.dataset(), [split.name for split in rows.splits]
+    offered = {name for member in members for name in member.held_out(dataset)}
+    if offered == {VAL}:
+        return []
+    rest = f" Not on {first_few(sorted(unused))}." if (unused := offered - set(used)) else ""
+    return [f"Fitted on the {rows.count:,} samples that all members have held out, of {first_few(used)}.{rest}"]
 
 
 def _default_name(workspace: Workspace, strategy: str, members: Sequence[str]) -> str:
     """The strategy's, unless a choice of members would then take the place of a fusion that has others."""
     earlier, chosen = workspace.find_fusion(strategy), sorted(set(members))
-    if not (chosen and earlier) or earlier.members.keys() <= set(chosen):
+    if not (chosen and earlier) or set(earlier.members) <= set(chosen):
         return strategy
     listed = "+".join(chosen)
     name = f"{strategy}-{listed if len(listed) <= LONGEST_LISTED else fingerprint(chosen)[:6]}"
@@ -179,23 +128,23 @@ def _default_name(workspace: Workspace, strategy: str, members: Sequence[str]) -
     return name
 
 
-def _what_it_replaces(earlier: FusionRecord | None, new: FusionRecord) -> list[str]:
-    def settings(fusion: FusionRecord) -> tuple[object, ...]:
+def _what_it_replaces(earlier: Fusion | None, new: Fusion) -> list[str]:
+    def settings(fusion: Fusion) -> tuple[object, ...]:
         return set(fusion.members), fusion.recipe, fusion.metric, fusion.seed
 
     if earlier is None or settings(earlier) == settings(new):
         return []
     return [
         f"This replaces the earlier {new.name}, of {first_few(earlier.members)} for {earlier.metric}. "
-        "To keep both another time, name one with --as."
+        f"To keep both another time, name one with {option('as')}."
     ]
 
 
-def _chosen_members(workspace: Workspace, names: Sequence[str]) -> list[MemberRecord]:
+def _chosen_members(workspace: Workspace, names: Sequence[str]) -> list[Member]:
     if names:
-        return [workspace.members[name] for name in dict.fromkeys(names)]
-    members = workspace.members.all()
-    students = [name for name, member in members.items() if member.training and member.training.teacher]
+        return Roster(workspace).named(names)
+    members = Roster(workspace).all()
+    students = [name for name, member in members.items() if any(each.teacher for each in member.trainings)]
     if students:
         log.info(f"Left out, being distilled from the others: {first_few(students)}.")
     if len(students) == len(members):
@@ -203,11 +152,11 @@ def _chosen_members(workspace: Workspace, names: Sequence[str]) -> list[MemberRe
     return [member for name, member in members.items() if name not in students]
 
 
-def _without_test_scores(workspace: Workspace, members: Sequence[MemberRecord]) -> list[str]:
-    dataset, imported = workspace.splits.dataset(), [member for member in members if not member.training]
+def _without_test_scores(workspace: Workspace, members: Sequence[Member]) -> list[str]:
+    dataset, imported = workspace.splits.dataset(), [member for member in members if member.facts() is None]
     notes = []
-    for name in dataset.test_splits or ["test"]:
-        split = dataset.splits.get(name)
-        if lacking := [each.name for each in imported if not (split and workspace.members.has_scores(each, split))]:
-            notes.append(f"No {name} scores have been imported yet for {first_few(lacking)}; submit will need them.")
+    for role in dataset.test_splits or ["test"]:
+        splits = dataset.playing([role])[:1]
+        if lacking := [each.name for each in imported if not splits or why_unscorable(workspace, each, splits)]:
+            notes.append(f"No {role} scores have been imported yet for {first_few(lacking)}; submit will need them.")
     return notes

@@ -1,37 +1,45 @@
-"""Taking in scores from other people. Neither images nor torch are needed."""
+"""`import-scores`: taking in scores from other people. Neither images nor torch are needed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
+import numpy as np
 import pandas as pd
 
-from pad_ensemble.core.arrays import Codes, Floats
+from pad_ensemble.core.arrays import Codes
 from pad_ensemble.core.errors import DamagedFile, PadError, first_few, unknown
 from pad_ensemble.core.files import file_name
 from pad_ensemble.core.fingerprints import fingerprint
+from pad_ensemble.core.roles import FITTING_ROLES, HELD_OUT, TRAIN, VAL, source_and_role
+from pad_ensemble.core.wording import option, switch
 from pad_ensemble.data.bookkeeping import repeats_the_labels
-from pad_ensemble.data.direction import complement
 from pad_ensemble.data.fingerprinting import sorted_by_id
 from pad_ensemble.data.ids import places_of_all
 from pad_ensemble.data.manifest import attack_flags, column, has
-from pad_ensemble.data.score_columns import ScoreColumn, bookkeeping_columns, named_columns
+from pad_ensemble.data.score_columns import ScoreColumn, attack_high, bookkeeping_columns, named_columns
 from pad_ensemble.data.score_tables import (
     FACTS,
-    PLAIN_NAMES,
     ScoreTable,
     read_labels,
     read_scores,
 )
-from pad_ensemble.data.tables import column_key
-from pad_ensemble.data.words import split_name
+from pad_ensemble.data.words import full_split_name
 from pad_ensemble.fusion import Scale, check_direction
+from pad_ensemble.members.importing import (
+    Change,
+    Higher,
+    dropped_scores,
+    imported_member,
+    require_unchanged,
+    save_change,
+    with_direction,
+)
+from pad_ensemble.members.roster import Roster
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.records import Dataset, MemberRecord, Split
-
-Higher = Literal["attack", "live"]
+from pad_ensemble.workspace.records import Dataset
+from pad_ensemble.workspace.selections import Selection
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ class ImportOptions:
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportedScores:
     split: str
     samples: int
     # For each member: "added", "replaced" or "unchanged".
@@ -60,71 +68,109 @@ class Imported:
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class Change:
-    """What an import does to one member. The scores are attack-high and in the split's order."""
-
-    old: MemberRecord | None
-    new: MemberRecord
-    scores: Floats
-    replaces: bool
-
-
 def import_scores(
     workspace: Workspace, files: str | Path | Sequence[str | Path], split: str, options: ImportOptions
-) -> Imported:
+) -> ImportedScores:
     """Add members' scores on one split, which is created if it is new. All is checked before anything is written."""
-    split, dataset = split_name(split), workspace.splits.dataset()
-    file_name("split", split)
+    asked, split = split, full_split_name(split)
+    dataset, roster = workspace.splits.dataset(), Roster(workspace)
+    for kind, name in zip(("source", "split"), source_and_role(split), strict=True):
+        file_name(kind, name)
     if options.higher not in ("attack", "live"):
         raise unknown("direction", options.higher, ["attack", "live"])
     paths = [files] if isinstance(files, str | Path) else files
     tables = [read_scores(Path(path), options.live_label) for path in paths]
-    columns, notes = _member_columns(tables, split, options, workspace.members.all())
+    columns, notes = _member_columns(tables, source_and_role(split)[1], options, roster.all())
 
-    before = dataset.splits.get(split)
-    known = _known_samples(workspace, before)
-    is_new = known is None
-    known = tables[0].samples[["id"]].reset_index(drop=True) if known is None else known
-    rows = {
-        table.file: _same_samples(known["id"], tables[0].file if is_new else f"the {split} split", table)
-        for table in tables
-    }
-    has_images = bool(before and before.modalities)
-    samples = _with_facts(
-        known, _facts(known["id"], tables, rows, split, options), split, options.force and not has_images, has_images
-    )
+    target = _target(workspace, asked, len(tables[0].samples))
+    split = target.name if target else VAL if split == HELD_OUT else split
+    known = target.samples if target else tables[0].samples[["id"]].reset_index(drop=True)
+    origin = f"the {split} split" if target else tables[0].file
+    rows = {table.file: _same_samples(known["id"], origin, table) for table in tables}
+    # Only a single split that is known by scores alone takes its labels and subjects from them.
+    is_fixed = bool(target and (target.has_images or len(target.splits) > 1))
+    told = _facts(known["id"], tables, rows, split, options)
+    samples = _with_facts(known, told, split, options.force and not is_fixed, is_fixed)
     _require_no_labels_as_scores(tables, rows, samples, options.members)
-    if has_images:
-        if ignored := [name for name in FACTS if not column(samples, name).equals(column(known, name))]:
-            notes.append(
-                f"Not taken, since those of {split} come from prepare: {', '.join(f'{name}s' for name in ignored)}."
-            )
+    if is_fixed:
+        if ignored := [f"{name}s" for name in FACTS if not column(samples, name).equals(column(known, name))]:
+            notes.append(f"Not taken, since those of {split} come from prepare: {', '.join(ignored)}.")
         samples = known
 
-    ids = samples["id"].tolist()
-    by_id, ids_digest = sorted_by_id(ids)
-    changes = []
-    for name, source in columns.items():
-        old = workspace.members.find(name)
-        scale = options.scale or (old.scale if old else "probability")
-        scores = _attack_high(source, scale, options.higher)[rows[source.table.file]]
-        record, replaces = _record(name, old, scale, split, fingerprint(ids_digest, scores[by_id].tobytes()))
-        record = _with_direction(record, old, source, split, options.higher)
-        changes.append(Change(old, record, scores, replaces or name in workspace.members.unfinished()))
-    if split == "val":
+    own_ids = (
+        {each.name: workspace.splits.joined(each.name, [each]).samples["id"] for each in target.splits}
+        if target
+        else {split: known["id"]}
+    )
+    changes = _changes(workspace, columns, rows, own_ids, split == HELD_OUT, options)
+    if any(source_and_role(name)[1] == VAL for name in own_ids):
         _check_directions(changes, samples)
     if not options.force and (taken := [change.new.name for change in changes if change.replaces]):
         raise PadError(
             f"{first_few(taken)} would be replaced: the name is that of a trained member, or of one with other {split} "
-            "scores or another scale. Add --force, or choose another name with --as."
+            f"scores or another scale. Add {switch('force')}, or choose another name with {option('as')}."
         )
 
-    if is_new or not samples.equals(known):
-        dataset = _save_split(workspace, dataset, split, samples, any(table.from_bob for table in tables))
+    if not (target and samples.equals(known)):
+        _save_split(workspace, dataset, next(iter(own_ids)), samples, any(table.from_bob for table in tables))
     workspace.outputs.note_inputs([*paths, options.labels])
-    outcomes = {change.new.name: _save_member(workspace, dataset, split, ids, change) for change in changes}
-    return Imported(split, len(ids), outcomes, notes + _dropped(changes))
+    outcomes = {change.new.name: save_change(workspace, change) for change in changes}
+    return ImportedScores(split, len(samples), outcomes, notes + dropped_scores(changes))
+
+
+def _target(workspace: Workspace, name: str, count: int) -> Selection | None:
+    """The rows that the scores are of. None where the import makes the split: a new one, or one that is of no use."""
+    splits, dataset = workspace.splits, workspace.splits.dataset()
+    wanted = full_split_name(name)
+    if wanted == HELD_OUT and HELD_OUT not in dataset.splits:
+        # Scores of more than val can only be out of fold.
+        vals = dataset.playing([VAL])
+        if count > sum(split.samples for split in vals) and dataset.playing([TRAIN]):
+            return splits.joined(HELD_OUT, dataset.playing(FITTING_ROLES))
+        name = wanted = VAL
+    found = [] if "/" in name else dataset.playing([wanted])
+    if len(found) > 1 and count == found[0].samples:
+        found = found[:1]  # A teammate need not have the sources that were added here.
+    if len(found) > 1:
+        return splits.select(wanted)
+    if not (split := next(iter(found), dataset.splits.get(wanted))):
+        return None
+    if split.modalities:
+        return splits.joined(split.name, [splits[split.name]])
+    with suppress(DamagedFile):
+        splits.rows(split)
+        return None if split.left_over else splits.joined(split.name, [split])
+    return None
+
+
+def _changes(
+    workspace: Workspace,
+    columns: Mapping[str, ScoreColumn],
+    rows: Mapping[Path, Codes],
+    own_ids: Mapping[str, pd.Series],
+    out_of_fold: bool,
+    options: ImportOptions,
+) -> list[Change]:
+    """`own_ids` are those of each split that the scores cover, in their order."""
+    orders = {split: sorted_by_id(ids.tolist()) for split, ids in own_ids.items()}
+    ends = np.cumsum([len(ids) for ids in own_ids.values()])[:-1]
+    held_out_train = [split for split in own_ids if out_of_fold and source_and_role(split)[1] == TRAIN]
+    changes = []
+    for name, source in columns.items():
+        old = Roster(workspace).find(name)
+        scale = options.scale or (old.scale if old else "probability")
+        scores = dict(
+            zip(
+                own_ids,
+                np.split(attack_high(source, scale, options.higher)[rows[source.table.file]], ends),
+                strict=True,
+            )
+        )
+        digests = {split: fingerprint(ids, scores[split][by_id].tobytes()) for split, (by_id, ids) in orders.items()}
+        new, replaces = imported_member(name, old, scale, digests, held_out_train)
+        new = with_direction(new, old, source, own_ids, options.higher)
+        changes.append(Change(old, new, scores, replaces or name in workspace.member_folders.unfinished()))
+    return changes
 
 
 def _member_columns(
@@ -139,23 +185,16 @@ def _member_columns(
         if len(others) == table.members.shape[1]:
             raise PadError(
                 f"{table.file} has no column of scores, only what looks like bookkeeping: {first_few(others)}. If one "
-                "of these does hold scores, name it with --members."
+                f"of these does hold scores, name it with {option('members')}."
             )
         columns += [ScoreColumn(table, name) for name in table.members if name not in others]
         if table.unused:
             notes.append(f"{table.file}: not used, being text: {first_few(table.unused)}.")
         if others and not options.members:
-            notes.append(f"{table.file}: not used, being bookkeeping: {first_few(others)}. --members takes any column.")
+            notes.append(
+                f"{table.file}: not used, being bookkeeping: {first_few(others)}. {option('members')} takes any column."
+            )
     return named_columns(columns, split, options.members, options.names, at_hand), notes
-
-
-def _known_samples(workspace: Workspace, split: Split | None) -> pd.DataFrame | None:
-    """None where the import makes the split: it is new, or it has no images and is left over or damaged."""
-    if split and split.modalities:
-        return workspace.splits.samples(workspace.splits[split.name])
-    with suppress(DamagedFile):
-        return workspace.splits.samples(split) if split and not split.left_over else None
-    return None
 
 
 def _same_samples(ids: pd.Series, origin: object, table: ScoreTable) -> Codes:
@@ -165,7 +204,7 @@ def _same_samples(ids: pd.Series, origin: object, table: ScoreTable) -> Codes:
         extra = table.samples["id"].drop(table.samples.index[rows])
         raise PadError(
             f"{table.file} has {len(extra):,} ids that {origin} has not: {first_few(extra)}. Remove their rows, or "
-            "check --split."
+            f"check {option('split')}."
         )
     return rows
 
@@ -193,10 +232,11 @@ def _with_facts(
             clashing = samples["id"][(ours != theirs) & (ours != "") & (theirs != "")]
             # A teammate may well call subjects otherwise, and where there are images only labels are compared.
             if len(clashing) and not correct and (name == "label" or not has_images):
-                fix = "correct them in what was prepared" if has_images else "add --force to take this file's"
+                check = f"Check {option('live-label')}" if name == "label" else "Fix the file"
+                fix = "correct them in what was prepared" if has_images else f"overrule them with {switch('force')}"
                 raise PadError(
                     f"{file} contradicts {len(clashing):,} {name}s that {split} already has: {first_few(clashing)}. "
-                    f"{'Check --live-label, or' if name == 'label' else 'Fix the file, or'} {fix}."
+                    f"{check}, or {fix}."
                 )
             samples[name] = theirs.where(theirs != "", ours)
     return samples
@@ -212,52 +252,8 @@ def _require_no_labels_as_scores(
             if repeats_the_labels(table.values(name)[rows[table.file]][is_labelled], is_attack[is_labelled]):
                 raise PadError(
                     f"{table.file}: column {name} equals the labels, so it is the truth and not a model's scores. "
-                    "Remove it, or name the columns of scores with --members."
+                    f"Remove it, or name the columns of scores with {option('members')}."
                 )
-
-
-def _with_direction(
-    new: MemberRecord, old: MemberRecord | None, source: ScoreColumn, split: str, higher: Higher
-) -> MemberRecord:
-    """One model's files all point one way. Without labels, nothing else would show that a split is upside down."""
-    keeps_other_splits = bool(new.imported.keys() - {split})
-    if old is None or not keeps_other_splits or old.higher is None:
-        return new.model_copy(update={"higher": higher})
-    # The name of the column, or the very scores that are stored, can vouch for another direction.
-    vouched = PLAIN_NAMES.get(column_key(source.name)) or old.imported.get(split) == new.imported[split]
-    if higher != old.higher and not vouched:
-        raise PadError(
-            f"The other scores of {new.name} were imported with --higher {old.higher}, and these with --higher "
-            f"{higher}. Use the same for both. If {source.table.file} does differ, head its scores p_{higher}."
-        )
-    return new.model_copy(update={"higher": old.higher})
-
-
-def _attack_high(source: ScoreColumn, scale: Scale, higher: str) -> Floats:
-    table, name = source.table, source.name
-    scores = table.scores(name)
-    if (meant := PLAIN_NAMES.get(column_key(name))) and meant != higher:
-        raise PadError(f"{table.file} calls its scores {name}, so higher means {meant}. Use --higher {meant}.")
-    if scale == "probability" and len(outside := table.samples["id"][(scores < 0) | (scores > 1)]):
-        raise PadError(
-            f"{table.file}, line {outside.index[0]}: column {name} is outside 0 to 1 for {first_few(outside)}. "
-            "Logits and other unbounded scores need --scale raw."
-        )
-    if higher == "live":
-        scores = complement(scores) if scale == "probability" else -scores
-    return scores + 0.0  # -0.0 becomes 0.0, so that equal scores have equal digests.
-
-
-def _record(name: str, old: MemberRecord | None, scale: Scale, split: str, digest: str) -> tuple[MemberRecord, bool]:
-    """The member after the import, and whether anything of the old one gives way."""
-    imported, replaces = {}, old is not None
-    if old and not old.training and old.scale == scale:
-        replaces = old.imported.get(split, digest) != digest
-        # Other val scores come from another model, and the older scores of other splits are not that model's.
-        imported = {} if replaces and split == "val" else old.imported
-    imported = imported | {split: digest}
-    mark = fingerprint(imported.get("val"), scale)
-    return MemberRecord(name=name, fingerprint=mark, scale=scale, imported=imported), replaces
 
 
 def _check_directions(changes: Sequence[Change], samples: pd.DataFrame) -> None:
@@ -265,48 +261,18 @@ def _check_directions(changes: Sequence[Change], samples: pd.DataFrame) -> None:
         unlabelled = samples["id"][column(samples, "label") == ""]
         raise PadError(
             f"Fusions are fitted on val, and {len(unlabelled):,} of its samples have no label: "
-            f"{first_few(unlabelled)}. Add a column 'label', or give --labels FILE."
+            f"{first_few(unlabelled)}. Add a column 'label', or give {option('labels', 'FILE')}."
         )
     is_attack = attack_flags(samples)
     for change in changes:
-        check_direction(change.new.name, change.scores, is_attack, change.new.scale)
+        check_direction(change.new.name, np.concatenate(list(change.scores.values())), is_attack, change.new.scale)
 
 
-def _save_split(workspace: Workspace, before: Dataset, name: str, samples: pd.DataFrame, from_bob: bool) -> Dataset:
+def _save_split(workspace: Workspace, before: Dataset, name: str, samples: pd.DataFrame, from_bob: bool) -> None:
     workspace.create()
     with workspace.splits.editing():
-        _require_same(workspace.splits.dataset(), before, "The data set")
+        require_unchanged(workspace.splits.dataset(), before, "The data set")
         split = workspace.splits.write(name, workspace.splits.new_folder(), samples, {})
         metric = before.metric.model_copy(update={"worst_type": before.metric.worst_type or from_bob})
         dataset = before.model_copy(update={"splits": before.splits | {name: split}, "metric": metric})
         workspace.splits.save(dataset)
-    return dataset
-
-
-def _save_member(workspace: Workspace, dataset: Dataset, split: str, ids: list[str], change: Change) -> str:
-    members, record = workspace.members, change.new
-    if record == change.old:
-        with suppress(DamagedFile):
-            members.scores(record, dataset.splits[split], ids)
-            return "unchanged"
-    with members.lock(record.name):
-        _require_same(members.find(record.name), change.old, f"Member {record.name}")
-        members.save_scores(record, dataset.splits[split], ids, change.scores)
-        members.save(record, workspace.splits.dataset())
-    return "replaced" if change.replaces else "added"
-
-
-def _require_same(now: object, when_checked: object, what: str) -> None:
-    if now != when_checked:
-        raise PadError(f"{what} was changed by another command in the meantime. Run this one again.")
-
-
-def _dropped(changes: Sequence[Change]) -> list[str]:
-    losers: dict[str, list[str]] = {}
-    for change in changes:
-        for split in sorted(change.old.imported.keys() - change.new.imported.keys()) if change.old else ():
-            losers.setdefault(split, []).append(change.new.name)
-    return [
-        f"The older {split} scores of {first_few(names)} were dropped with what they belong to. Import new ones."
-        for split, names in losers.items()
-    ]

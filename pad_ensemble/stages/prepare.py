@@ -1,4 +1,4 @@
-"""The first stage: from a data set to splits in the workspace, each with its pixel store."""
+"""`prepare`: from a data set to splits in the workspace, each with its pixel store."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,19 +8,23 @@ import pandas as pd
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.files import file_name, write_bytes
 from pad_ensemble.core.progress import log
-from pad_ensemble.data.boxes import read_boxes, with_detected_boxes
+from pad_ensemble.core.roles import FITTING_ROLES, MAIN_SOURCE, TRAIN, VAL, split_of
+from pad_ensemble.core.wording import command, option, switch
+from pad_ensemble.data.boxes import read_boxes
+from pad_ensemble.data.clips import with_clips_as_frames
 from pad_ensemble.data.ids import forward_slashes, places
 from pad_ensemble.data.manifest import Manifest, ReadOptions, column, has
 from pad_ensemble.data.readers import read_source
 from pad_ensemble.data.splitting import choose_val
 from pad_ensemble.data.tables import require_unique
 from pad_ensemble.data.words import split_name
-from pad_ensemble.imaging.detection import Detector, load_detector
-from pad_ensemble.stages.building import Built, Decoding, build_split
-from pad_ensemble.stages.leaks import warn_of_leaks
-from pad_ensemble.stages.succession import carry_scores_over, mind_the_members, training_overlap
+from pad_ensemble.imaging.detection import Detector
+from pad_ensemble.members.leaks import warn_of_leaks
+from pad_ensemble.members.roster import Roster
+from pad_ensemble.members.succession import carry_scores_over, mind_the_members, training_overlap
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.records import FITTING_SPLITS, Dataset, Split
+from pad_ensemble.workspace.building import Built, Decoding, build_split
+from pad_ensemble.workspace.records import Dataset, Split
 
 DEFAULT_MARGIN = 0.4
 PROBLEMS_SHOWN = 20
@@ -44,47 +48,47 @@ class PrepareOptions:
     protect_members: bool = False
     # The images that have no box are face crops.
     cropped: bool = False
+    # Keep this source beside the others, under this name.
+    add: str | None = None
 
 
 def prepare(
     workspace: Workspace, source: str | Path, split: str | None = None, options: PrepareOptions | None = None
 ) -> Dataset:
     """Index and decode a data set. With `split`, add or replace that split alone. On an error nothing changes."""
-    options, source = options or PrepareOptions(), Path(source)
-    split = split and split_name(split)
-    layout, manifest = _read(source, options)
-    parts = {split: _rows_of(manifest.samples, split, source)} if split else _splits(manifest.samples)
-    origins = dict.fromkeys(parts, "alone" if split else "source")
+    options, path = options or PrepareOptions(), Path(source)
+    source, role = options.add or MAIN_SOURCE, split and split_name(split)
+    file_name("source", source)
+    layout, manifest = _read(path, options)
+    parts = {role: _rows_of(manifest.samples, role, path)} if role else _splits(manifest.samples)
+    origins = dict.fromkeys(parts, "alone" if role else "source")
     for name, samples in parts.items():
-        _check(name, samples, source)
-    if _must_cut_val_from_train(workspace.splits.dataset(), parts, alone=bool(split)):
-        parts, origins["val"] = _with_made_val(parts, options.seed), "made"
-    if options.detector:
-        detector = load_detector(options.detector)
-        parts = {name: with_detected_boxes(samples, detector, name) for name, samples in parts.items()}
+        _check(name, samples, path)
+    if _must_cut_val_from_train(workspace.splits.dataset(), source, parts, alone=bool(role)):
+        parts, origins[VAL] = _with_made_val(workspace.splits.dataset(), source, parts, options.seed), "made"
     decoding = Decoding(
         margin=next(margin for margin in (options.margin, manifest.margin, DEFAULT_MARGIN) if margin is not None),
         store=options.store,
         cropped=options.cropped or manifest.cropped,
-        detected=bool(options.detector),
+        detector=options.detector,
     )
 
     workspace.create()
     with workspace.splits.editing():
-        before = workspace.splits.dataset()
-        built = {
-            name: build_split(workspace, name, origins[name], samples, decoding) for name, samples in parts.items()
-        }
+        before, built = workspace.splits.dataset(), {}
+        for each, samples in parts.items():
+            name, rows = split_of(source, each), with_clips_as_frames(samples, options.reading.frames_per_video)
+            built[name] = build_split(workspace.splits, name, origins[each], rows, decoding)
         made = _readable_splits(workspace, built, options.skip_unreadable)
         dataset = before.model_copy(update={"splits": before.splits | made})
-        # The source of train says what data set this is. A test list that comes later does not.
-        if "train" in made or not before.layout:
+        # The main train says what data set this is. A test list or another source that comes later does not.
+        if TRAIN in made or not before.layout:
             dataset = Dataset(layout=layout, metric=manifest.metric or Dataset().metric, splits=dataset.splits)
-        if not split:
-            dataset = _as_a_whole_source(workspace, before, dataset, made, has(manifest.samples, "split"))
+        if not role:
+            dataset = _as_a_whole_source(workspace, source, before, dataset, made, has(manifest.samples, "split"))
         mind_the_members(workspace, before, dataset, made.values(), options.protect_members)
         carry_scores_over(workspace, before, dataset)
-        workspace.outputs.note_inputs([source, options.boxes])
+        workspace.outputs.note_inputs([path, options.boxes])
         workspace.splits.save(dataset)
         warn_of_leaks(workspace)
     return dataset
@@ -92,7 +96,10 @@ def prepare(
 
 def _read(source: Path, options: PrepareOptions) -> tuple[str, Manifest]:
     if options.cropped and options.detector:
-        raise PadError("Images without a box are either crops or frames to search. Leave out --cropped or --detect.")
+        raise PadError(
+            f"Images without a box are either crops or frames to search. Leave out {switch('cropped')} or "
+            f"{switch('detect')}."
+        )
     layout, manifest = read_source(source, options.reading)
     for note in manifest.notes:
         log.warning(note)
@@ -116,43 +123,49 @@ def _rows_of(samples: pd.DataFrame, split: str, source: Path) -> pd.DataFrame:
 
 
 def _splits(samples: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    parts = dict(list(samples.groupby("split", sort=False))) if has(samples, "split") else {"train": samples}
-    return {name: parts[name] for name in sorted(parts, key=lambda name: (name != "train", name != "val"))}
+    parts = dict(list(samples.groupby("split", sort=False))) if has(samples, "split") else {TRAIN: samples}
+    return {name: parts[name] for name in sorted(parts, key=lambda name: (name != TRAIN, name != VAL))}
 
 
 def _check(name: str, samples: pd.DataFrame, source: Path) -> None:
     file_name("split", name)
     require_unique(samples["id"], f"The {name} split of {source}")
     unlabelled = samples["id"][column(samples, "label") == ""]
-    if name in FITTING_SPLITS and len(unlabelled):
+    if name in FITTING_ROLES and len(unlabelled):
         raise PadError(
             f"{source}: {len(unlabelled):,} samples of {name} have no label ({first_few(unlabelled, 3)}). Label them "
-            "live or attack, by a 'label' column or by folder. To add an unlabelled list, use --split NAME."
+            "live or attack, by a 'label' column or by folder. To add an unlabelled list, use "
+            f"{option('split', 'NAME')}."
         )
 
 
-def _must_cut_val_from_train(before: Dataset, parts: dict[str, pd.DataFrame], alone: bool) -> bool:
+def _must_cut_val_from_train(before: Dataset, source: str, parts: dict[str, pd.DataFrame], alone: bool) -> bool:
     """A val that was cut from train is cut again with each new train. One that the user added alone is theirs."""
-    origin = before.splits["val"].origin if "val" in before.splits else None
-    if "val" in parts:
-        if "train" not in parts and origin == "made":
-            log.warning("The val that this replaces was cut from train. To train on its samples, prepare train again.")
-        return False
-    if "train" not in parts:
+    old_val = before.splits.get(split_of(source, VAL))
+    origin = old_val.origin if old_val else None
+    if VAL in parts and TRAIN not in parts and origin == "made":
+        log.warning("The val that this replaces was cut from train. To train on its samples, prepare train again.")
+    if VAL in parts or TRAIN not in parts:
         return False
     return origin == "made" if alone else origin != "alone"
 
 
-def _with_made_val(parts: dict[str, pd.DataFrame], seed: int) -> dict[str, pd.DataFrame]:
-    train = parts["train"]
-    in_val = choose_val(train, seed)
+def _with_made_val(before: Dataset, source: str, parts: dict[str, pd.DataFrame], seed: int) -> dict[str, pd.DataFrame]:
+    train = parts[TRAIN]
+    try:
+        in_val = choose_val(train, seed)
+    except PadError:
+        if source == MAIN_SOURCE or split_of(source, VAL) in before.splits:
+            raise
+        log.warning(f"{source} has too few people of each class for a val of its own, so all of it is train.")
+        return parts
     log.info(f"There is no val split, so {in_val.sum():,} samples of train became one (seed {seed}).")
     if nameless := int((column(train, "subject") == "").sum()):
         log.warning(
             f"{nameless:,} of the {len(train):,} samples have no subject, so frames of one person may leak from train "
             "into val and flatter its figures. A full 'subject' column prevents that."
         )
-    return {"train": train[~in_val], "val": train[in_val]} | {name: parts[name] for name in parts if name != "train"}
+    return {TRAIN: train[~in_val], VAL: train[in_val]} | {name: parts[name] for name in parts if name != TRAIN}
 
 
 def _readable_splits(workspace: Workspace, built: dict[str, Built], skip_unreadable: bool) -> dict[str, Split]:
@@ -168,26 +181,31 @@ def _readable_splits(workspace: Workspace, built: dict[str, Built], skip_unreada
     )
     if empty := [name for name in built if name not in made]:
         raise PadError(
-            f"{listing}\nThat is all of {first_few(empty)}. Paths start from the list's folder, or from prepare --root."
+            f"{listing}\nThat is all of {first_few(empty)}. Paths start from the list's folder, or from "
+            f"{command('prepare', option('root'))}."
         )
     if any(split.skipped for split in made.values()) and not skip_unreadable:
-        raise PadError(f"{listing}\nMend them, or leave out those of train and val with --skip-unreadable.")
-    log.warning(f"{listing}\nThose of train and val are left out. For the others, submit will need --unreadable-score.")
+        raise PadError(f"{listing}\nMend them, or leave out those of train and val with {switch('skip-unreadable')}.")
+    log.warning(
+        f"{listing}\nThose of train and val are left out. For the others, submit will need "
+        f"{option('unreadable-score')}."
+    )
     return made
 
 
 def _as_a_whole_source(
-    workspace: Workspace, before: Dataset, after: Dataset, made: dict[str, Split], names_its_splits: bool
+    workspace: Workspace, source: str, before: Dataset, after: Dataset, made: dict[str, Split], names_its_splits: bool
 ) -> Dataset:
     """The splits that the source does not hold are kept, unless it turns out to be another data set."""
-    overlap = training_overlap(workspace, before, after)
-    trained = [name for name, member in workspace.members.all().items() if member.training]
+    overlap = training_overlap(workspace, source, before, after)
+    trained = [name for name, member in Roster(workspace).all().items() if split_of(source, TRAIN) in member.data]
     if overlap.drops_most and trained and not names_its_splits:
         raise PadError(
             f"This source names no split, so it would replace the train split that {first_few(trained)} learnt from. "
-            "To add it as a test split, give --split NAME. To replace train, give --split train."
+            f"To keep it beside that, give {option('add', 'NAME')}, or as a test split, {option('split', 'NAME')}. To "
+            f"replace train, give {option('split', 'train')}."
         )
-    kept = [name for name in after.splits if name not in made]
+    kept = [name for name, split in after.splits.items() if split.source == source and name not in made]
     if not (kept and overlap.is_other_data):
         if kept:
             log.info(f"Kept from before: {first_few(kept)}.")

@@ -1,22 +1,27 @@
-"""The report stage: gathering what a workspace can show, and writing it as one HTML page."""
+"""`report`: gathering what a workspace can show, and writing it as one HTML page."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.roles import HELD_OUT, VAL
 from pad_ensemble.data.synthetic import FILE_PREFIX
-from pad_ensemble.report.contents import Contents, Fusion, Measured, Model, Part, Trained
+from pad_ensemble.members.fused import fused_scores, select
+from pad_ensemble.members.held_out import held_out
+from pad_ensemble.members.leaks import check_leaks
+from pad_ensemble.members.measuring import Result
+from pad_ensemble.members.needs import scorable, why_unscorable
+from pad_ensemble.members.roster import Roster
+from pad_ensemble.members.scores import member_scores
+from pad_ensemble.report.contents import Contents, Measured, Model, Part
 from pad_ensemble.report.page import is_report, render_page
-from pad_ensemble.stages.evaluate import Evaluation, Result, evaluate
-from pad_ensemble.stages.fuse import fitted_of, fused_scores
-from pad_ensemble.stages.leaks import check_leaks
-from pad_ensemble.stages.score import member_scores
-from pad_ensemble.stages.splits import chosen_test_split
+from pad_ensemble.stages.evaluate import Evaluation, evaluate
 from pad_ensemble.stages.status import Status, status
-from pad_ensemble.stages.trained import views_of
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.records import Split
+from pad_ensemble.workspace.selections import Selection
 
 
 @dataclass(frozen=True)
@@ -51,96 +56,106 @@ def write_report(
 def _contents(
     workspace: Workspace, state: Status, split: str | None, images: bool, seed: int, device: str | None
 ) -> Contents:
-    parts = {
-        name: Part(
-            each, workspace.splits.samples(each), workspace.splits.store(each) if images and each.modalities else None
-        )
-        for name, each in state.dataset.splits.items()
-        if not each.left_over
-    }
+    # With several sources, `test` is that of all, and the main one's is `main/test`.
+    names = [
+        each.name if len(state.dataset.sources) == 1 else f"{each.source}/{each.role}"
+        for each in state.dataset.in_use.values()
+    ]
+    parts = [_part(workspace.splits.select(name), images) for name in names]
     measured, wanted = None, [split] if split else state.dataset.test_splits
-    if chosen := _split_to_measure(workspace, state, wanted):
-        evaluation = evaluate(workspace, chosen, seed=seed, device=device)
-        if wanted and chosen not in wanted:
+    if chosen := _to_measure(workspace, wanted):
+        by: Literal["domain"] | None = "domain" if chosen.domains.nunique() > 1 else None
+        evaluation = evaluate(workspace, chosen.name, seed=seed, device=device, by=by)
+        if wanted and not any(select(workspace, name) is chosen for name in wanted):
             note = f"There are no figures for {first_few(wanted)}: that takes scores, and labels of both classes."
             evaluation = replace(evaluation, notes=[note, *evaluation.notes])
-        measured = _measured(workspace, evaluation, parts)
+        measured = _measured(workspace, evaluation, _part(chosen, images), parts, images, device)
     return Contents(
         title=workspace.root.resolve().name,
-        synthetic=all(part.samples["id"].str.startswith(FILE_PREFIX).all() for part in parts.values()),
-        parts=list(parts.values()),
+        synthetic=all(part.samples["id"].str.startswith(FILE_PREFIX).all() for part in parts),
+        parts=parts,
         checks=check_leaks(workspace),
         measured=measured,
         next_step=state.next,
     )
 
 
-def _split_to_measure(workspace: Workspace, state: Status, wanted: list[str]) -> str | None:
-    """The one of `wanted` that can be measured, or else val, or else none: a report shows what there is."""
-
-    def measurable(split: Split) -> bool:
-        has_model = any(
-            not member.out_of_date
-            and ({"val", split.name} <= set(member.scored) or (member.origin != "imported" and split.modalities))
-            for member in state.members
-        )
-        return has_model and split.is_labelled and split.live > 0 and split.attack > 0
-
-    names = [name for name in wanted if measurable(workspace.splits[name])] or ["val"]
-    if "val" not in state.dataset.splits or not measurable(workspace.splits["val"]):
-        return None
-    return chosen_test_split(workspace, names[0] if len(names) == 1 else None).name
+def _part(selection: Selection, images: bool) -> Part:
+    rows = None if len(selection.rows) == selection.count else selection.first_rows
+    return Part(selection, selection.store(rows) if images and selection.has_images else None)
 
 
-def _measured(workspace: Workspace, evaluation: Evaluation, parts: dict[str, Part]) -> Measured:
-    records = {each.name: workspace.members[each.name] for each in evaluation.results if each.kind == "member"}
-    # Other splits are shown where their scores are at hand, but none is scored for the page's sake.
-    scored = [
-        part.split
-        for part in parts.values()
-        if all(workspace.members.has_scores(member, part.split) for member in records.values())
+def _to_measure(workspace: Workspace, wanted: Sequence[str]) -> Selection | None:
+    """The one of `wanted` that can be measured, or else the held-out rows, or else none."""
+    vals = [val for val in workspace.splits.dataset().playing([VAL]) if val.is_labelled]
+    members = [
+        each
+        for each in Roster(workspace).all().values()
+        if not all(why_unscorable(workspace, each, [val]) for val in vals)
     ]
-    tables = {split.name: member_scores(workspace, list(records.values()), split) for split in scored}
+    asked = [select(workspace, name) for name in wanted]
+    if not (members and workspace.splits.joined(VAL, vals).is_measurable):
+        return None
+    measurable = [each for each in asked if each.is_measurable and scorable(workspace, members, each.splits, [])]
+    if len(measurable) > 1:
+        return workspace.splits.select_test(None)
+    return measurable[0] if measurable else select(workspace, HELD_OUT)
+
+
+def _measured(
+    workspace: Workspace,
+    evaluation: Evaluation,
+    reported: Part,
+    parts: Sequence[Part],
+    images: bool,
+    device: str | None,
+) -> Measured:
+    roster, fusions = Roster(workspace), workspace.fusions()
+    members = {each.name: roster[each.name] for each in evaluation.results if each.kind == "member"}
+    val = _part(held_out(workspace, list(members.values())), images)
+    # Other splits are shown where their scores are at hand, but none is scored for the page's sake.
+    at_hand = [
+        part for part in parts if all(roster.has_scores(each, part.selection.splits[0]) for each in members.values())
+    ]
+    shown = {part.name: part.selection for part in (*at_hand, val, reported)}
+    tables = {name: member_scores(workspace, list(members.values()), each, device) for name, each in shown.items()}
     per_video = {(each.kind, each.name): each.figures for each in evaluation.per_video}
 
     def scores(result: Result) -> dict[str, Floats]:
         if result.kind == "member":
-            return {split: table[:, list(records).index(result.name)] for split, table in tables.items()}
-        splits = scored if result.name == evaluation.current else [parts[evaluation.split].split]
-        return {split.name: fused_scores(workspace, workspace.fusion(result.name), split) for split in splits}
+            return {name: table[:, list(members).index(result.name)] for name, table in tables.items()}
+        names = shown if result.name == evaluation.current else [reported.name]
+        return {name: fused_scores(workspace, fusions[result.name], shown[name]) for name in names}
 
     def hard_cases(result: Result) -> dict[str, Flags]:
         if not result.uncertain:
             return {}
-        fitted = fitted_of(workspace.fusion(result.name))
-        columns = [list(records).index(name) for name in fitted.members]
-        return {split: fitted.hard_cases(table[:, columns]) for split, table in tables.items()}
+        fitted = fusions[result.name].fitted
+        columns = [list(members).index(name) for name in fitted.members]
+        return {name: fitted.hard_cases(table[:, columns]) for name, table in tables.items()}
 
     models = {
         (each.kind, each.name): Model(
             **vars(each),
-            scale=records[each.name].scale if each.kind == "member" else "probability",
+            scale=members[each.name].scale if each.kind == "member" else "probability",
             per_video=per_video.get((each.kind, each.name)),
             scores=scores(each),
             hard_cases=hard_cases(each),
         )
         for each in evaluation.results
     }
-
-    members = [models["member", name] for name in records]
-    best = members[evaluation.metric.best_of((each.scores["val"] for each in members), parts["val"].is_attack)]
-    current = workspace.fusion(evaluation.current) if evaluation.current else None
+    best = models["member", list(members)[evaluation.metric.best_of(tables[val.name].T, val.is_attack)]]
     return Measured(
-        part=parts[evaluation.split],
-        val=parts["val"],
+        part=reported,
+        val=val,
         metric=evaluation.metric,
         models=list(models.values()),
-        leader=models["fusion", current.name] if current else best,
+        leader=models["fusion", evaluation.current] if evaluation.current else best,
         best_on_val=best,
-        fusion=Fusion(fitted_of(current), current.figures, evaluation.without, evaluation.with_all)
-        if current
-        else None,
-        trained={name: Trained(each.training, views_of(each)) for name, each in records.items() if each.training},
+        fusion=fusions.get(evaluation.current or ""),
+        without=evaluation.without,
+        with_all=evaluation.with_all,
+        by_name=members,
         resampled=evaluation.resampled,
         notes=evaluation.notes,
         leaks=evaluation.leaks,

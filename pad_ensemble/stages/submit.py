@@ -1,30 +1,30 @@
-"""The last stage: a fusion's scores, in the file that a leaderboard takes."""
+"""`submit`: a fusion's scores, in the file that a leaderboard takes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.core.arrays import Codes, Floats
+from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.progress import log
+from pad_ensemble.core.roles import HELD_OUT, VAL
 from pad_ensemble.core.torchrun import is_first_process
+from pad_ensemble.core.wording import command, option
 from pad_ensemble.data.direction import complement
-from pad_ensemble.data.ids import places_of_all
-from pad_ensemble.data.manifest import column
-from pad_ensemble.data.tables import require_unique
-from pad_ensemble.data.words import PUBLIC_VAL, split_name
+from pad_ensemble.data.words import PUBLIC_VAL
+from pad_ensemble.members.fused import fused_scores, select
+from pad_ensemble.members.fusions import usable_fusion
 from pad_ensemble.metrics import Metric, pool_by_video
 from pad_ensemble.recipes.extending import load_recipe
-from pad_ensemble.stages.fuse import fused_scores
-from pad_ensemble.stages.splits import chosen_test_split
-from pad_ensemble.stages.unreadable import with_stand_in
-from pad_ensemble.submissions import Format, Row, cells, is_submission, read_listing, write_checked
+from pad_ensemble.submissions import Format, Row, is_submission, write_checked
+from pad_ensemble.submissions.rows import settled_rows
+from pad_ensemble.submissions.unreadable import with_stand_in
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.records import FusionRecord, Split
+from pad_ensemble.workspace.records import Fusion
+from pad_ensemble.workspace.selections import Selection
 
 
 @dataclass(frozen=True)
@@ -54,30 +54,21 @@ class Submission:
     notes: list[str] = field(default_factory=list)
 
 
-class SettledRows(NamedTuple):
-    """All of a submission but its scores. An entry is a sample, or a video where the format has a row for each."""
-
-    sample_ids: pd.Series
-    entry_of_sample: Codes
-    # The entries to write, and their cells.
-    order: Codes
-    columns: dict[str, pd.Series]
-
-
 def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None = None) -> Submission:
     """Score what is missing, and write one finite score per listed sample. On an error `out` stays as it was."""
     options, out = options or SubmitOptions(), Path(out)
     checked_format(workspace, out, options)
-    return submit_fusion(workspace, workspace.fusion(options.fusion), out, options)
+    return submit_fusion(workspace, usable_fusion(workspace, options.fusion), out, options)
 
 
-def submit_fusion(workspace: Workspace, fusion: FusionRecord, out: Path, options: SubmitOptions) -> Submission:
+def submit_fusion(workspace: Workspace, fusion: Fusion, out: Path, options: SubmitOptions) -> Submission:
     """`out` has passed `checked_format`."""
     form = load_format(options.format)
-    splits = _chosen_splits(workspace, options.splits)
+    notes: list[str] = []
+    splits = _chosen_splits(workspace, options.splits, fusion, notes)
     workspace.outputs.note_inputs([options.list_file])
     # The rows are settled first, so that a wrong list is refused before the long wait for scores.
-    ids, entry_of_sample, order, columns = settled_rows(workspace, splits, form, options.list_file)
+    ids, entry_of_sample, order, columns = settled_rows(splits, form, options.list_file)
 
     fused = np.concatenate([fused_scores(workspace, fusion, split, options.device) for split in splits])
     needed = np.isin(entry_of_sample, order)
@@ -89,26 +80,16 @@ def submit_fusion(workspace: Workspace, fusion: FusionRecord, out: Path, options
         with workspace.outputs.writing(out) as draft:
             write_checked(draft, rows, form)
     names = [split.name for split in splits]
-    notes = [note for note in (_other_metric(fusion, form), form.note) if note]
+    notes += filter(None, [_other_metric(fusion, form), form.note])
     if left_out := entry_of_sample.max() + 1 - len(order):
         notes.append(f"{left_out:,} {form.per}s are not in {options.list_file}, and so are left out.")
-    if "val" in names and PUBLIC_VAL in workspace.splits.dataset().splits:
-        notes.append(f"This val was made from train. For the organisers' own, use --split {PUBLIC_VAL} in its place.")
+    if VAL in names and PUBLIC_VAL in workspace.splits.dataset().splits:
+        notes.append(
+            f"This val was made from train. For the organisers' own, use {option('split', PUBLIC_VAL)} in its place."
+        )
     for note in notes:
         log.warning(note)
     return Submission(out, len(order), str(options.format), fusion.name, names, form.higher, notes)
-
-
-def settled_rows(
-    workspace: Workspace, splits: Sequence[Split], form: Format, list_file: str | Path | None = None
-) -> SettledRows:
-    samples = pd.concat([workspace.splits.samples(split).assign(split=split.name) for split in splits])
-    samples = samples.fillna("").reset_index(drop=True)
-    entries, entry_of_sample = _entries(samples, form)
-    order, echoed = _listed(entries, form, list_file)
-    listed = entries.iloc[order]
-    columns = {name: echoed[name] if name in echoed else cells(name, listed) for name in set(form.columns) - {"score"}}
-    return SettledRows(samples["id"], entry_of_sample, order, columns)
 
 
 def load_format(name_or_file: str | Path) -> Format:
@@ -119,50 +100,33 @@ def checked_format(workspace: Workspace, out: Path, options: SubmitOptions) -> F
     """The format asked for, once it is sure that `out` can be such a file."""
     form = load_format(options.format)
     if out.suffix.lower() == ".gz" or (out.suffix.lower() == ".zip" and not form.zip_entry):
-        raise PadError(f"Format {options.format} is no {out.suffix} file. Give --out another ending, or set --format.")
+        raise PadError(
+            f"Format {options.format} is no {out.suffix} file. Give {option('out')} another ending, or set "
+            f"{option('format')}."
+        )
     if options.list_file and out.exists() and Path(options.list_file).exists() and out.samefile(options.list_file):
-        raise PadError(f"{out} is the organisers' list, which would be lost. Give --out another name.")
+        raise PadError(f"{out} is the organisers' list, which would be lost. Give {option('out')} another name.")
     workspace.outputs.require_replaceable(out, "submission of this format", lambda file: is_submission(file, form))
     return form
 
 
-def _chosen_splits(workspace: Workspace, names: Sequence[str]) -> list[Split]:
-    splits = [workspace.splits[name] for name in dict.fromkeys(map(split_name, names))]
-    for split in splits:
-        if split.skipped:
-            raise PadError(
-                f"{split.skipped:,} unreadable images were left out of {split.name}, so its rows would be incomplete. "
-                "Fix them, or add its list as a test split (prepare LIST --split NAME) and use --unreadable-score."
-            )
-    return splits or [chosen_test_split(workspace, None)]
-
-
-def _entries(samples: pd.DataFrame, form: Format) -> tuple[pd.DataFrame, Codes]:
-    """One entry for each row that the file can have, and the entry that each sample counts towards."""
-    if form.per == "sample":
-        return samples, np.arange(len(samples))
-    if len(stray := samples["id"][column(samples, "video") == ""]):
-        raise PadError(f"This format has a row per video, and {first_few(stray)} have none. Add a column 'video'.")
-    first_frames = samples.drop_duplicates(["split", "video"])
-    codes = samples.groupby(["split", "video"], sort=False).ngroup().to_numpy()
-    return first_frames.assign(id=first_frames["video"]), codes
-
-
-def _listed(entries: pd.DataFrame, form: Format, list_file: str | Path | None) -> tuple[Codes, pd.DataFrame]:
-    """The entries to write, in order, and the columns that the list supplies for them."""
-    if list_file is None:
-        if not form.ids_may_repeat and len(repeated := entries["id"][entries["id"].duplicated()]):
-            raise PadError(
-                f"{len(repeated):,} ids occur in more than one of {first_few(entries['split'].unique())}: "
-                f"{first_few(repeated)}. Submit one split a file, or set ids_may_repeat in a format of your own."
-            )
-        return np.arange(len(entries)), pd.DataFrame()
-    origin = f"--split {','.join(entries['split'].unique())}"
-    require_unique(entries["id"], origin)
-    listing = read_listing(Path(list_file), form, entries["id"])
-    order = places_of_all(listing["id"], entries["id"], list_file, origin)
-    require_unique(entries["id"].iloc[order], list_file)
-    return order, listing
+def _chosen_splits(workspace: Workspace, names: Sequence[str], fusion: Fusion, notes: list[str]) -> list[Selection]:
+    """Unless it is asked for, the test split of an added source stays out of a leaderboard's file."""
+    chosen = list(dict.fromkeys(select(workspace, name, fusion=fusion) for name in names)) or [select(workspace, None)]
+    first, *others = chosen[0].splits
+    if others and not names:
+        chosen = [workspace.splits.select(f"{first.source}/{first.role}")]
+        notes.append(
+            f"This is the {first.role} split of {first.source} alone. To add "
+            f"{first_few(each.name for each in others)}, give {option('split', first.role)}."
+        )
+    if HELD_OUT not in names and (short := [split for each in chosen for split in each.splits if split.skipped]):
+        raise PadError(
+            f"{short[0].skipped:,} unreadable images were left out of {short[0].name}, so its rows would be "
+            "incomplete. Fix them, or add its list as a test split "
+            f"({command('prepare', 'LIST', option('split', 'NAME'))}) and use {option('unreadable-score')}."
+        )
+    return chosen
 
 
 def _directed(p_attack: Floats, form: Format) -> Floats:
@@ -171,7 +135,7 @@ def _directed(p_attack: Floats, form: Format) -> Floats:
     return p_attack if form.higher == "attack" else complement(p_attack)
 
 
-def _other_metric(fusion: FusionRecord, form: Format) -> str | None:
+def _other_metric(fusion: Fusion, form: Format) -> str | None:
     def words(metric: Metric) -> str:
         return f"{metric} with {metric.positive} positive" if metric.name == "tpr" else str(metric)
 
@@ -180,5 +144,5 @@ def _other_metric(fusion: FusionRecord, form: Format) -> str | None:
         return None
     return (
         f"Fusion {fusion.name} was fitted for {words(fusion.metric)}, but this format is judged by {words(wanted)}. "
-        f"To fit for that: fuse --metric {form.metric} --positive {form.positive}"
+        f"To fit for that: {command('fuse', option('metric', form.metric), option('positive', form.positive))}"
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.wording import option
 from pad_ensemble.submissions._format import Format, Row
 
 
@@ -35,6 +36,6 @@ def _space_separated(lines: list[Row]) -> str:
     if broken := [cell for line in lines for cell in line if isinstance(cell, str) and cell.split() != [cell]]:
         raise PadError(
             f"This format separates cells by spaces, so none may be empty or hold one: {first_few(map(repr, broken))}. "
-            "Rename them, or use --format csv."
+            f"Rename them, or use {option('format', 'csv')}."
         )
     return "".join(" ".join(map(str, line)) + "\n" for line in lines)

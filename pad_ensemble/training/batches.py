@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from pad_ensemble.core.arrays import Codes, Flags
 from pad_ensemble.core.errors import PadError
-from pad_ensemble.data.store import PixelStore
+from pad_ensemble.data.store import Store
 from pad_ensemble.imaging.crops import training_view
 from pad_ensemble.imaging.faces import Pixels
 from pad_ensemble.imaging.views import Levels, Views
@@ -39,7 +39,7 @@ def map_modalities(targets: Collection[str], labels: Labels) -> list[str]:
 class Batches:
     def __init__(
         self,
-        store: PixelStore,
+        store: Store,
         labels: Labels,
         targets: Collection[str],
         views: Views,

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 
+import safetensors.torch
 import torch
 
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.wording import option
 from pad_ensemble.imaging.faces import Pixels
 from pad_ensemble.imaging.views import Levels, Views
 from pad_ensemble.inference.scoring import CPU_PASS_PIXELS, GPU_PASS_PIXELS, Scorer
@@ -28,11 +30,12 @@ def build_classifier(
     network, views = recipe.network, recipe.views
     pretrained = network.pretrained and weights is None
     task = Task(views.size, 3 * len(views.planes), dict(heads), network.width, pretrained, network.weights)
-    member = Classifier(
-        build_network(network, task), recipe.score, [levels[modality].white for modality in views.planes]
-    )
+    white_levels = [levels[modality].white for modality in views.planes]
+    member = Classifier(build_network(network, task), recipe.score, white_levels, network.even_exposure)
     if pretrained and not task.loaded:
-        raise PadError(f"Network {network.name} has no pretrained weights. To start from a member, use --init-from.")
+        raise PadError(
+            f"Network {network.name} has no pretrained weights. To start from a member, use {option('init-from')}."
+        )
     if weights is not None:
         own = member.state_dict()
         fitting = {name: tensor for name, tensor in weights.items() if name in own and tensor.shape == own[name].shape}
@@ -44,8 +47,17 @@ def build_classifier(
     return member
 
 
+def read_weights(content: bytes, origin: object) -> Weights:
+    try:
+        return safetensors.torch.load(content)
+    except safetensors.SafetensorError as error:
+        raise PadError(f"{origin} cannot be read as safetensors: {error}") from None
+
+
 def on_device(member: Classifier, device: torch.device) -> Classifier:
-    with out_of_memory_named(device, "Its weights do not fit. Use fewer members at a time, or another --device."):
+    with out_of_memory_named(
+        device, f"Its weights do not fit. Use fewer members at a time, or another {option('device')}."
+    ):
         return member.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

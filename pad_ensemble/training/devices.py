@@ -13,6 +13,7 @@ import torch
 
 from pad_ensemble.core.errors import PadError, cause_of
 from pad_ensemble.core.progress import log
+from pad_ensemble.core.wording import option
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
@@ -31,7 +32,9 @@ def resolve_device(name: str | None) -> torch.device:
         torch.ones(1, device=device).add(1).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = cause_of(error).partition(". ")[0]
-        raise PadError(f"Device '{name}' cannot be used: {cause}. Try --device cpu, cuda or cuda:N.") from None
+        raise PadError(
+            f"Device '{name}' cannot be used: {cause}. Try {option('device')} cpu, cuda or cuda:N."
+        ) from None
     if device.type == "cpu":
         _keep_freed_memory()
     return device

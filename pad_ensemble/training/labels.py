@@ -1,6 +1,7 @@
 """From a manifest's labels to the targets that losses compare with."""
 
 from collections.abc import Collection, Mapping
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,14 @@ class Labels:
             self.attributes, self.has_attributes = _attribute_bits(samples["attributes"])
             self.heads["attributes"] = self.attributes.shape[1]
             self.available.add("attributes")
+
+    def of_rows(self, rows: Codes | slice) -> "Labels":
+        some = copy(self)
+        some.is_attack, some.p_attack = self.is_attack[rows], self.p_attack[rows]
+        some.classes = {name: codes[rows] for name, codes in self.classes.items()}
+        if "attributes" in self.available:
+            some.attributes, some.has_attributes = self.attributes[rows], self.has_attributes[rows]
+        return some
 
     def vectors(self, names: Collection[str], rows: Codes) -> dict[str, tuple[Floats, Flags]]:
         """The values of each target that is not a map, and which rows have it."""

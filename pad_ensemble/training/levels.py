@@ -5,19 +5,18 @@ from collections.abc import Iterable
 import numpy as np
 
 from pad_ensemble.core.arrays import evenly_spaced
-from pad_ensemble.core.errors import PadError
-from pad_ensemble.data.store import PixelStore
+from pad_ensemble.data.store import Store
 from pad_ensemble.imaging.views import Levels
 
 IMAGES_SAMPLED = 200
 FAILED_READING = 65535
 
 
-def measure_levels(store: PixelStore, modalities: Iterable[str], split: str) -> dict[str, Levels]:
+def measure_levels(store: Store, modalities: Iterable[str], split: str) -> dict[str, Levels]:
     """White is 255 for 8 bits. For 16 it is the 99th percentile of train, since sensors use little of their range."""
     levels = {}
     for modality in modalities:
-        if bit_depth(store, modality, split) == 8:
+        if store.bit_depth(modality, split) == 8:
             levels[modality] = Levels(bits=8, white=255)
             continue
         rows = np.flatnonzero(store.holds(modality))
@@ -28,10 +27,3 @@ def measure_levels(store: PixelStore, modalities: Iterable[str], split: str) -> 
         readings = values[(values > 0) & (values < FAILED_READING)]
         levels[modality] = Levels(bits=16, white=float(np.percentile(readings, 99)) if len(readings) else 1)
     return levels
-
-
-def bit_depth(store: PixelStore, modality: str, split: str) -> int:
-    depths = np.unique(store.field(modality, "bytes_per_value")[store.holds(modality)])
-    if len(depths) > 1:
-        raise PadError(f"The {modality} images of {split} are a mix of 8 and 16 bits. Save them all the same way.")
-    return 8 * int(depths[0])

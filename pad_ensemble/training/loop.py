@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from pad_ensemble.core.errors import PadError, cause_of
 from pad_ensemble.core.progress import duration, log, progress_bar
 from pad_ensemble.core.threads import prefetched
+from pad_ensemble.core.wording import change, switch
 from pad_ensemble.recipes.member import Schedule
 from pad_ensemble.training.batch_norm import refit_batch_norms
 from pad_ensemble.training.batches import Batches, RawBatch
@@ -44,7 +45,7 @@ SCORING_COST = {"fp32": 0.3, "bf16": 0.5, "fp16": 0.5}
 
 
 @dataclass(frozen=True)
-class Plan:
+class Timetable:
     """A schedule worked out for one training set."""
 
     schedule: Schedule
@@ -69,7 +70,7 @@ class Plan:
 class Trainer:
     def __init__(self, name: str, learner: Learner, batches: Batches, schedule: Schedule, ranks: Ranks) -> None:
         self.name, self.batches, self.ranks = name, batches, ranks
-        self.plan = Plan.of(schedule, len(batches))
+        self.plan = Timetable.of(schedule, len(batches))
         device = ranks.device
         self.precision = training_precision(schedule.precision, device)
         self.passes = schedule.accumulate * ranks.count
@@ -92,10 +93,14 @@ class Trainer:
             torch.compiler.reset()
             self.compiled = torch.compile(self.loss_of, dynamic=False)
 
-    def run(self, validator: Validator, save: Callable[[bytes], None]) -> RunState:
-        """Train from the state's step to the last. `save` gets a snapshot at each validation, and by the clock."""
+    def run(self, validator: Validator | None, save: Callable[[bytes], None], faces_to_score: int) -> RunState:
+        """Train from the state's step to the last. `save` gets a snapshot at each validation, and by the clock.
+
+        Without a validator the last weights are kept. `faces_to_score` afterwards count in the estimate of time.
+        """
         plan, progress, device = self.plan, self.state.progress, self.ranks.device
-        advice = f"Lower schedule.batch_size, or keep it with --set schedule.accumulate={2 * plan.schedule.accumulate}."
+        in_halves = change("schedule.accumulate", 2 * plan.schedule.accumulate)
+        advice = f"Lower schedule.batch_size, or keep it with {in_halves}."
         loss_total = torch.tensor(progress.loss_total, device=device)
         first_step, raw_batches = progress.step, self.raw_batches()
         saved_at = warm_at = time.monotonic()
@@ -117,7 +122,7 @@ class Trainer:
                 if progress.step - first_step == WARM_STEPS:
                     warm_at = self._finished_at()
                 elif progress.step - first_step == WARM_STEPS + TIMED_STEPS:
-                    self._estimate((self._finished_at() - warm_at) / TIMED_STEPS, validator)
+                    self._estimate((self._finished_at() - warm_at) / TIMED_STEPS, validator, faces_to_score)
                 if validating or progress.step % STEPS_PER_LOSS_CHECK == 0:
                     self._require_finite(mean_total := self.ranks.mean(loss_total))
                 if validating:
@@ -169,21 +174,25 @@ class Trainer:
         self.state.optimiser.zero_grad()
         return self.raw_batches()
 
-    def _validate(self, validator: Validator, loss_total: float) -> None:
+    def _validate(self, validator: Validator | None, loss_total: float) -> None:
         member, progress, plan = self.state.learner.member, self.state.progress, self.plan
-        refit_batch_norms(member, self._images_for_statistics(), self.precision)
-        self.ranks.agree_on_buffers(member)
-        logits = validator.logits(member)
-        self._require_finite(logits.sum())
         loss = loss_total / (progress.step - (progress.history[-1].step if progress.history else 0))
-        result = Validation(step=progress.step, loss=loss, **validator.figures(logits))
+        result, measured = Validation(step=progress.step, loss=loss), ""
+        if fitted := bool(validator) or progress.step == plan.steps:
+            refit_batch_norms(member, self._images_for_statistics(), self.precision)
+            self.ranks.agree_on_buffers(member)
+        if validator:
+            logits = validator.logits(member)
+            self._require_finite(logits.sum())
+            result = result.model_copy(update=validator.figures(logits))
+            measured = f"val AUC {result.auc:.4f}, EER {result.eer:.2%}, {validator.metric} {result.metric:.4f}; "
         progress.history.append(result)
-        if progress.best is result:
+        if fitted and progress.best is result:
             self.state.best_weights = {name: value.to("cpu", copy=True) for name, value in member.state_dict().items()}
         log.info(
             f"{self.name}: epoch {progress.step / plan.steps_per_epoch:.1f}, step {progress.step}/{plan.steps}, "
-            f"loss {loss:.4f}; val AUC {result.auc:.4f}, EER {result.eer:.2%}, {validator.metric} {result.metric:.4f}; "
-            f"{duration(progress.seconds / progress.step * (plan.steps - progress.step))} left"
+            f"loss {loss:.4f}; {measured}{duration(progress.seconds / progress.step * (plan.steps - progress.step))} "
+            "left"
         )
 
     def _images_for_statistics(self) -> Iterator[torch.Tensor]:
@@ -192,11 +201,12 @@ class Trainer:
             seed_torch(number, self.ranks.device)
             yield self.batches.finish(self.batches.gather(number, self.pass_size), self.ranks.device).images
 
-    def _estimate(self, step_seconds: float, validator: Validator) -> None:
+    def _estimate(self, step_seconds: float, validator: Validator | None, faces_to_score: int) -> None:
         plan, done = self.plan, self.state.progress.step
-        views = validator.views_to_come(sum(step > done for step in plan.val_steps))
+        views = faces_to_score * self.batches.views.count
+        views += validator.view_count * sum(step > done for step in plan.val_steps) if validator else 0
         steps = plan.steps - done + views * SCORING_COST[self.precision] / plan.schedule.batch_size
-        log.info(f"{self.name}: estimated time {duration(steps * step_seconds)}, val scores included")
+        log.info(f"{self.name}: estimated time {duration(steps * step_seconds)}, held-out scores included")
 
     def _finished_at(self) -> float:
         if self.ranks.device.type != "cpu":
@@ -212,8 +222,8 @@ class Trainer:
         if not math.isfinite(value):
             raise PadError(
                 f"{self.name}: the loss or the scores turned NaN by step {self.state.progress.step}. Any earlier "
-                "checkpoint is kept. Go on with --set schedule.precision=fp32, or start again with --force and "
-                f"--set schedule.learning_rate={self.plan.schedule.learning_rate / 4:g}."
+                f"checkpoint is kept. Go on with {change('schedule.precision', 'fp32')}, or start again with "
+                f"{switch('force')} and {change('schedule.learning_rate', self.plan.schedule.learning_rate / 4)}."
             )
 
     def _worth_compiling(self) -> bool:

@@ -15,9 +15,10 @@ from pad_ensemble.training.learner import Learner
 class Validation(BaseModel):
     step: int
     loss: float
-    auc: float
-    eer: float
-    metric: float
+    # None for a fold's copy, which must not look at what it holds out.
+    auc: float | None = None
+    eer: float | None = None
+    metric: float | None = None
     # How far the AUC may fall short of an earlier one by the luck of who is in val.
     leeway: float = 0
 
@@ -32,8 +33,8 @@ class Progress(BaseModel):
     @property
     def best(self) -> Validation:
         """The last whose val AUC is not clearly below the highest. An early lucky one does worse on new people."""
-        highest = max(validation.auc for validation in self.history)
-        return next(each for each in reversed(self.history) if each.auc + each.leeway >= highest)
+        highest = max(validation.auc or 0 for validation in self.history)
+        return next(each for each in reversed(self.history) if (each.auc or 0) + each.leeway >= highest)
 
 
 class RunState:

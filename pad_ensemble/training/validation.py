@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from pad_ensemble.core.arrays import Floats, evenly_spaced
+from pad_ensemble.core.roles import VAL
 from pad_ensemble.data.groups import group_codes
 from pad_ensemble.data.manifest import attack_flags
-from pad_ensemble.data.store import PixelStore
+from pad_ensemble.data.store import Store
 from pad_ensemble.imaging.views import Views
 from pad_ensemble.inference.scoring import score_rows
 from pad_ensemble.metrics import Metric, auc, eer
@@ -22,7 +23,7 @@ MOST_LEEWAY = 0.01
 
 class Validator:
     def __init__(
-        self, store: PixelStore, samples: pd.DataFrame, views: Views, schedule: Schedule, metric: Metric, ranks: Ranks
+        self, store: Store, samples: pd.DataFrame, views: Views, schedule: Schedule, metric: Metric, ranks: Ranks
     ) -> None:
         self.store, self.metric, self.ranks = store, metric, ranks
         is_attack = attack_flags(samples)
@@ -32,12 +33,11 @@ class Validator:
         self.rows = np.concatenate([rows[evenly_spaced(len(rows), half)] for rows in classes])
         self.is_attack = is_attack[self.rows]
         self.people = len(np.unique(group_codes(samples)[self.rows]))
-        self.final_views = views.count * len(store)
         self.views = views.model_copy(update={"grid": min(views.grid, schedule.val_grid), "flip": False})
 
     def logits(self, member: Classifier) -> Floats:
         scorer = scorer_of(member, self.views, self.ranks.device)
-        return self.ranks.shared_out(lambda rows: score_rows([scorer], self.store, rows, "val"), self.rows)[:, 0]
+        return self.ranks.shared_out(lambda rows: score_rows([scorer], self.store, rows, VAL), self.rows)[:, 0]
 
     def figures(self, logits: Floats) -> dict[str, float]:
         measures = {"auc": auc, "eer": eer, "metric": self.metric.value}
@@ -46,5 +46,6 @@ class Validator:
         standard_error = math.sqrt(max(figures["auc"] * (1 - figures["auc"]), 0) / self.people)
         return figures | {"leeway": min(standard_error, MOST_LEEWAY)}
 
-    def views_to_come(self, validations: int) -> int:
-        return validations * len(self.rows) * self.views.count + self.final_views
+    @property
+    def view_count(self) -> int:
+        return len(self.rows) * self.views.count

@@ -20,21 +20,28 @@ import pandas as pd
 
 from pad_ensemble.core.checksums import arrays_to_bytes, read_arrays
 from pad_ensemble.core.errors import DamagedFile, PadError
-from pad_ensemble.core.files import locked, write_bytes, write_record
+from pad_ensemble.core.files import locked, write_bytes
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.progress import log
+from pad_ensemble.core.roles import FITTING_ROLES, TRAIN, VAL
 from pad_ensemble.data.fingerprinting import split_fingerprints
 from pad_ensemble.data.measuring import measure_ranges
 from pad_ensemble.data.store import FIELDS, INDEX_FILE, REPAIR, WHOLE_IMAGES
-from pad_ensemble.workspace.members import RECORD, Members, TrainedFiles
-from pad_ensemble.workspace.records import FITTING_SPLITS, FORMAT_VERSION, Dataset, MemberRecord, Split
+from pad_ensemble.workspace.member_folders import MemberFolder, MemberFolders
+from pad_ensemble.workspace.records import FORMAT_VERSION, Dataset, Split
 from pad_ensemble.workspace.splits import SAMPLES_FILE, Splits, parse_samples
 
 Json = dict[str, Any]
-# No file has this checksum, so one that was damaged before the migration is named when it is next needed.
-DAMAGED = "0" * 16
-# Recipe keys that format 1 did not have.
-LATER_KEYS = ("augment.degrade_chance", "augment.junk_chance")
+# Nothing has this digest, so what was damaged or out of date before the migration is so after it.
+UNKNOWN = "0" * 16
+# Recipe keys that format 1 did not have, each with the value that changes nothing.
+LATER_KEYS = {
+    "augment.degrade_chance": 0,
+    "augment.junk_chance": 0,
+    "augment.transforms": [],
+    "network.even_exposure": False,
+    "schedule.balance": "class",
+}
 
 
 def migrated(root: Path) -> Path:
@@ -52,9 +59,15 @@ def migrated(root: Path) -> Path:
     return root
 
 
+def recipe_in_format_1(recipe: Mapping[str, Any]) -> Json:
+    """A built-in recipe as it was then, so that its command goes on with a run of that time."""
+    network = recipe["network"] | {"even_exposure": False}
+    return {**recipe, "network": network, "augment": recipe["augment"] | {"degrade_chance": 0, "junk_chance": 0}}
+
+
 def adopt_checkpoint(file: Path, settings: Mapping[str, Any], training_data: str) -> None:
     """Gives the name `file` to the checkpoint of an interrupted run of format 1, if it has these settings and data."""
-    known_then = {key: value for key, value in settings.items() if key not in LATER_KEYS or value}
+    known_then = {key: value for key, value in settings.items() if key not in LATER_KEYS or value != LATER_KEYS[key]}
     for old in file.parent.glob(f"checkpoint-*.*.{training_data}.safetensors"):
         run, data_then = old.name.removeprefix("checkpoint-").split(".")[:2]
         if run == fingerprint(known_then, data_then):
@@ -66,41 +79,55 @@ def _migrate(root: Path, old: Json) -> None:
     splits = {name: _split(Splits(root), split) for name, split in old["splits"].items()}
     metric = old["metric"] | {"worst_type": old["layout"] == "oulu-npu"}
     dataset = Dataset.checked(old | {"metric": metric, "splits": splits}, root / "dataset.json")
-    fitting = [old["splits"][name] for name in FITTING_SPLITS if name in splits]
-    data_then = fingerprint([(split["pixels"], split["targets"]) for split in fitting])
+    fitting = [name for name in FITTING_ROLES if name in splits]
+    data_then = fingerprint([(old["splits"][name]["pixels"], old["splits"][name]["targets"]) for name in fitting])
+    data_now = {name: splits[name].targets for name in fitting}
 
-    for file in sorted(root.glob(f"members/*/{RECORD}")):
+    for folder in MemberFolders(root).finished():
         with suppress(DamagedFile):  # It is named when it is next needed.
-            _member(root, file, dataset, data_then)
+            member = _read(folder.record_file)
+            if "kind" in member:
+                continue
+            if training := member.pop("training"):
+                data = data_now if training.pop("data") == data_then else dict.fromkeys(FITTING_ROLES, UNKNOWN)
+                train = splits[TRAIN] if data is data_now else None
+                training = _training(folder, training | {"fingerprint": member["fingerprint"]}, Splits(root), train)
+                del member["imported"]
+                _write(folder.record_file, member | {"kind": "trained", "data": data, "training": training})
+            else:
+                _rename_imported_scores(folder, member["imported"], dataset)
+                _write(folder.record_file, member | {"kind": "imported"})
     for file in sorted(root.glob("members/*/checkpoint-????????????????.safetensors")):
         # Its name is a digest of its settings and `data_then`, and the settings are known only once they are given.
-        file.replace(file.with_name(f"{file.stem}.{data_then}.{dataset.training_data}.safetensors"))
-    for file in sorted(root.glob("fusions/[!.]*.json")) if "val" in splits else ():
+        file.replace(file.with_name(f"{file.stem}.{data_then}.{fingerprint(list(data_now.values()))}.safetensors"))
+    for file in sorted(root.glob("fusions/[!.]*.json")):
         with suppress(DamagedFile):
-            if (fusion := _read(file))["val"] == old["splits"]["val"]["labels"]:
-                _write(file, fusion | {"val": splits["val"].labels})
+            if "fitted_on" not in (fusion := _read(file)):
+                is_current = fusion.pop("val") == old["splits"][VAL]["labels"]
+                fitted_on = {VAL: splits[VAL].labels if is_current else UNKNOWN}
+                versions = fusion.pop("members")
+                _write(file, fusion | {"versions": versions, "fitted_on": fitted_on, "samples": splits[VAL].samples})
     Splits(root).save(dataset)
 
 
 def _split(splits: Splits, old: Json) -> Split:
-    old = {"modalities" if key == "planes" else key: value for key, value in old.items()}
-    folder = splits.folder / Split.checked(old | {"checksum": DAMAGED}, splits.file).folder
+    fields = {key: value for key, value in old.items() if key not in ("planes", "stamp")}
+    fields |= {"modalities": old["planes"], "rows": old["samples"], "checksum": UNKNOWN}
+    folder = splits.folder / Split.checked(fields, splits.file).folder
     try:
         samples = _samples(folder / SAMPLES_FILE, old["order"])
-        index = read_arrays(folder / INDEX_FILE, REPAIR)[0] if old["modalities"] else {}
+        index = read_arrays(folder / INDEX_FILE, REPAIR)[0] if old["planes"] else {}
     except DamagedFile as problem:
         log.warning(problem)
-        return Split.checked(old | {"checksum": DAMAGED}, splits.file)
+        return Split.checked(fields, splits.file)
     index.pop(WHOLE_IMAGES, None)
     if index:
         # Whole images were not digested then. Where there is no box, the stored face is the whole image.
-        write_bytes(
-            folder / INDEX_FILE, arrays_to_bytes(index | {WHOLE_IMAGES: index["rgb"][:, FIELDS.index("digest")]})
-        )
+        digests = index["rgb"][:, FIELDS.index("digest")]
+        write_bytes(folder / INDEX_FILE, arrays_to_bytes(index | {WHOLE_IMAGES: digests}))
     # A split without boxes was scored as crops, and its scores stay as they are.
-    framing = "boxes" if "box" in samples else "cropped"
-    changes = {"checksum": splits.write_samples(folder, samples), "framing": framing}
-    return Split.checked(old | changes | split_fingerprints(samples, index), splits.file)
+    fields |= {"checksum": splits.write_samples(folder, samples), "framing": "boxes" if "box" in samples else "cropped"}
+    return Split.checked(fields | split_fingerprints(samples, index), splits.file)
 
 
 def _samples(file: Path, order: str) -> pd.DataFrame:
@@ -113,29 +140,24 @@ def _samples(file: Path, order: str) -> pd.DataFrame:
     raise DamagedFile(f"{file} is damaged, edited or missing. Prepare or import that split again.")
 
 
-def _member(root: Path, file: Path, dataset: Dataset, data_then: str) -> None:
-    members, splits, old = Members(root), Splits(root), _read(file)
-    if old["training"] is None:
-        record = MemberRecord.checked(old, file)
-        for name in record.imported.keys() & dataset.splits.keys():
-            split = dataset.splits[name]
-            scores = file.with_name(f"scores-{fingerprint([record.imported[name], split.ids])}.safetensors")
-            if scores.exists():
-                scores.replace(file.with_name(members.scores_file(record, split).name))
-        return
-    if "checksum" in old["training"]:
-        return
-    weights, seen = file.with_name(f"weights-{old['fingerprint']}.safetensors"), np.empty(0, dtype=np.int64)
-    training: Json = {"checksum": fingerprint(weights.read_bytes()) if weights.is_file() else DAMAGED, "scoring": 1}
-    if old["training"]["data"] == data_then:
-        training["data"] = dataset.training_data
+def _training(folder: MemberFolder, old: Json, splits: Splits, train: Split | None) -> Json:
+    """`train` is what the member trained on, if that is still there."""
+    weights, seen = folder.file("weights", old["fingerprint"]), np.empty(0, dtype=np.int64)
+    checksum = fingerprint(weights.read_bytes()) if weights.is_file() else UNKNOWN
+    training = old | {"checksum": checksum, "scoring": 1, "on_boxes": bool(train and train.framing == "boxes")}
+    if train:
         with suppress(PadError):  # Where the images are gone, the floors of the quality check hold.
-            train = splits.store(dataset.splits["train"])
-            seen = train.digests()
-            training["quality"] = measure_ranges(train)
-    record = MemberRecord.checked(old | {"training": old["training"] | training}, file)
-    TrainedFiles(file.parent, record).save_seen(seen)
-    write_record(file, record)
+            seen = (store := splits.store(train)).digests()
+            training["quality"] = measure_ranges(store)
+    folder.save_seen(old["fingerprint"], seen)
+    return training
+
+
+def _rename_imported_scores(folder: MemberFolder, imported: Mapping[str, str], dataset: Dataset) -> None:
+    for name in imported.keys() & dataset.splits.keys():
+        scores = folder.file("scores", fingerprint([imported[name], dataset.splits[name].ids]))
+        if scores.exists():
+            scores.replace(folder.scores_file(imported[name], dataset.splits[name]))
 
 
 def _linked_copy(root: Path) -> Path:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.files import replacing
+from pad_ensemble.core.wording import option
 
 
 class Outputs:
@@ -24,23 +25,25 @@ class Outputs:
 
     def require_outside(self, out: Path) -> None:
         if any(out.resolve().is_relative_to(entry.resolve()) for entry in self.own_entries):
-            raise PadError(f"{out} belongs to the workspace's own files. Give --out another name.")
+            raise PadError(f"{out} belongs to the workspace's own files. Give {option('out')} another name.")
 
     def require_replaceable(self, out: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
         """`is_of_kind` knows such a result by its form, for those that came from another workspace."""
         self.require_outside(out)
         if out.is_dir():
-            raise PadError(f"{out} is a folder. Give --out the name of a file.")
+            raise PadError(f"{out} is a folder. Give {option('out')} the name of a file.")
         if not out.exists():
             return
         if not out.is_file():
-            raise PadError(f"{out} is a device or a pipe. Give --out the name of a file.")
+            raise PadError(f"{out} is a device or a pipe. Give {option('out')} the name of a file.")
         if not out.stat().st_size or self._entry("wrote", out).exists():
             return
         was_read = self._entry("read", out).exists()
         if was_read or not is_of_kind(out):
             what = "was read into this workspace" if was_read else f"is not an earlier {kind}"
-            raise PadError(f"{out} {what}, and would be lost. Give --out another name, or delete the file first.")
+            raise PadError(
+                f"{out} {what}, and would be lost. Give {option('out')} another name, or delete the file first."
+            )
 
     @contextmanager
     def writing(self, out: Path) -> Iterator[Path]:

@@ -1,23 +1,31 @@
 """What a workspace stores as JSON. Changing any of it calls for a new format version and a migration."""
 
-from typing import Any, Literal
+from collections.abc import Collection
+from typing import Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
-from pad_ensemble.core.fingerprints import Digest, fingerprint
+from pad_ensemble.core.errors import PadError, unknown
+from pad_ensemble.core.fingerprints import Digest
+from pad_ensemble.core.roles import FITTING_ROLES, source_and_role
 from pad_ensemble.core.settings import Settings
-from pad_ensemble.imaging.views import SCORING_VERSION, Levels
+from pad_ensemble.core.wording import command, option
+from pad_ensemble.fusion import FittedFusion
+from pad_ensemble.imaging.views import Levels
 from pad_ensemble.inference.quality import Ranges
 from pad_ensemble.metrics import Metric
 
 FORMAT_VERSION = 2
-FITTING_SPLITS = ("train", "val")
 
 
 class Split(Settings):
+    """The samples of one source that play one role."""
+
     name: str
     folder: Digest
+    # A clip is one sample, and has a row for each of its frames.
     samples: int
+    rows: int
     live: int
     attack: int
     subjects: int
@@ -30,6 +38,8 @@ class Split(Settings):
     # Whether its faces are known by their boxes or as crops, and how many of the former have no box after all.
     framing: Literal["boxes", "cropped", "unstated"] = "unstated"
     faceless: int = 0
+    # How many of those are kept, and so get the score of the whole frame.
+    scored_whole: int = 0
     # The context kept around its boxes, and whether most of its images reach beyond their box at all.
     margin: float = 0
     has_context: bool = False
@@ -45,8 +55,14 @@ class Split(Settings):
     # Of what members train on, and of that with the subjects and videos. Ids play no part where there are images.
     targets: Digest
     labels: Digest
-    # Of the list and its files' sizes and dates: while it holds, nothing needs decoding again.
-    stamp: str = ""
+
+    @property
+    def source(self) -> str:
+        return source_and_role(self.name)[0]
+
+    @property
+    def role(self) -> str:
+        return source_and_role(self.name)[1]
 
     @property
     def usable_margin(self) -> float:
@@ -63,28 +79,46 @@ class Dataset(Settings):
     splits: dict[str, Split] = Field(default_factory=dict)
 
     @property
-    def test_splits(self) -> list[str]:
-        return [name for name, split in self.splits.items() if name not in FITTING_SPLITS and not split.left_over]
+    def in_use(self) -> dict[str, Split]:
+        return {name: split for name, split in self.splits.items() if not split.left_over}
 
     @property
-    def training_data(self) -> str:
-        """The fingerprint of all that a trained member depends on."""
-        fitting = [self.splits[name] for name in FITTING_SPLITS if name in self.splits]
-        return fingerprint([split.targets for split in fitting])
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(split.source for split in self.splits.values()))
+
+    @property
+    def test_splits(self) -> list[str]:
+        """Their roles, each once however many sources have it."""
+        return list(dict.fromkeys(split.role for split in self.in_use.values() if split.role not in FITTING_ROLES))
+
+    def playing(self, roles: Collection[str], sources: Collection[str] = ()) -> list[Split]:
+        """The splits in those roles, of those sources or else of all."""
+        for source in sources:
+            if source not in self.sources:
+                raise PadError(
+                    f"{unknown('source', source, self.sources)} Sources come from "
+                    f"{command('prepare', option('add', 'NAME'))}."
+                )
+        chosen = [
+            each for each in self.in_use.values() if each.role in roles and (not sources or each.source in sources)
+        ]
+        return sorted(chosen, key=lambda each: (self.sources.index(each.source), each.role))
 
 
 class Training(Settings):
-    """How a member was made."""
+    """How one network was made."""
 
+    # Of its weights and views.
+    fingerprint: Digest
     recipe: dict[str, Any]
     schedule: str
     seed: int
-    # The fingerprints of train and val, of the weights it started from, and of the fusion that taught it.
-    data: Digest
+    # The fingerprints of the weights it started from, and of the fusion that taught it.
     started_from: Digest | None = None
     teacher: Digest | None = None
     # The margin that train could supply, which may be less than the recipe asks for.
     margin: float
+    on_boxes: bool
     heads: dict[str, int]
     levels: dict[str, Levels]
     # How the faces of train were captured, from which the limits of the quality check follow.
@@ -99,26 +133,8 @@ class Training(Settings):
     seconds: float
     best_step: int
     history: list[dict[str, float]]
-    val_auc: float
-
-
-class MemberRecord(Settings):
-    name: str
-    # Of the weights and views of a trained member, and of the val scores of an imported one.
-    fingerprint: Digest
-    scale: Literal["probability", "raw"] = "probability"
-    training: Training | None = None
-    # For each split that scores were imported for, their fingerprint.
-    imported: dict[str, Digest] = Field(default_factory=dict)
-    # What a high score meant in the files that they came from.
-    higher: Literal["attack", "live"] | None = None
-
-    @property
-    def scoring_fingerprint(self) -> str:
-        """Of all that makes its scores what they are. The same weights give others under another version of scoring."""
-        if self.training is None or self.training.scoring == SCORING_VERSION:
-            return self.fingerprint
-        return fingerprint(self.fingerprint, SCORING_VERSION)
+    # On the rows that it held out. None where those are all of one class.
+    val_auc: float | None = None
 
 
 class FusionMetrics(Settings):
@@ -129,18 +145,41 @@ class FusionMetrics(Settings):
     plain_mean: float
 
 
-class FusionRecord(Settings):
+class Fusion(Settings):
+    """A rule that was fitted on some members' held-out scores, and how well it did there."""
+
     name: str
     recipe: dict[str, Any]
     metric: Metric
     seed: int
-    # The fingerprints of the members and of val's labels that it was fitted on.
-    members: dict[str, Digest]
-    val: Digest
+    # The fingerprints of its members, and of the labels of each split that it was fitted on.
+    versions: dict[str, Digest]
+    fitted_on: dict[str, Digest]
+    samples: int
     figures: FusionMetrics
-    # Val's EER threshold.
+    # The EER threshold of those samples.
     threshold: float
-    fitted: dict[str, Any]
+    fitted: FittedFusion
+
+    # The rest is not stored. `fuse` tells these, of which the first counts the samples in each branch of the rule:
+    branches: dict[str, int] = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
+    leaks: list[str] = Field(default_factory=list)
+    # `status` tells these:
+    current: bool = False
+    out_of_date: str | None = None
+
+    NOT_STORED: ClassVar[set[str]] = {"branches", "notes", "leaks", "current", "out_of_date", "members", "weights"}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def members(self) -> list[str]:
+        return list(self.fitted.members)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def weights(self) -> dict[str, float]:
+        return self.fitted.weights()
 
 
 class Root(Settings, extra="ignore"):

@@ -3,7 +3,7 @@
 import io
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,14 +15,17 @@ from pad_ensemble.core.checksums import arrays_to_bytes, read_arrays
 from pad_ensemble.core.errors import DamagedFile, PadError, unknown
 from pad_ensemble.core.files import DRAFT, locked, read_record, remove, write_bytes, write_record
 from pad_ensemble.core.fingerprints import fingerprint
-from pad_ensemble.imaging.measures import Measures
+from pad_ensemble.core.roles import MAIN_SOURCE, source_and_role
+from pad_ensemble.core.wording import command, option
 from pad_ensemble.imaging.views import SCORING_VERSION
+from pad_ensemble.inference.quality import Measures
 from pad_ensemble.workspace.records import Dataset, Split
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from pad_ensemble.data.store import PixelStore
+    from pad_ensemble.workspace.selections import Selection
 
 SAMPLES_FILE = "samples.csv"
 OWN_FILE = re.compile(rf"({DRAFT})?(samples\.csv|pixels\.bin|(index|measures-\d+)\.safetensors)")
@@ -35,7 +38,8 @@ class Splits:
         # no other folder is ever removed from it.
         self.marks = root / "locks" / "splits"
         # A split's folder never changes once it is written, so what was read from it stays true.
-        self._samples: dict[str, pd.DataFrame] = {}
+        self._rows: dict[str, pd.DataFrame] = {}
+        self._selections: dict[tuple[object, ...], Selection] = {}
 
     def dataset(self) -> Dataset:
         if not self.file.exists():
@@ -47,27 +51,51 @@ class Splits:
         if not splits:
             raise PadError(f"The workspace {self.root} holds no data. Start with prepare or import-scores.")
         if name not in splits:
-            raise PadError(f"{unknown('split', name, splits)} Add one with: prepare LIST --split {name}")
+            raise PadError(f"{unknown('split', name, splits)} Add one with: {_how_to_add(name)}")
         if splits[name].left_over:
             raise PadError(
                 f"The {name} split is left over from the data set that was prepared before this one. Add the one that "
-                f"you mean, or this one again, with: prepare LIST --split {name}"
+                f"you mean, or this one again, with: {_how_to_add(name)}"
             )
         return splits[name]
 
-    def samples(self, split: Split) -> "pd.DataFrame":
-        if split.folder not in self._samples:
-            self._samples[split.folder] = parse_samples(self._checked_samples(split))
-        return self._samples[split.folder]
+    def select(self, name: str) -> "Selection":
+        """A role, in every source that has it; one source's split, as in `kiosk/test`; or a whole source."""
+        from pad_ensemble.data.words import full_split_name
+
+        dataset, wanted = self.dataset(), full_split_name(name)
+        splits = [] if "/" in name else dataset.playing([wanted])
+        if not splits and name in dataset.sources:
+            return self.joined(name, [split for split in dataset.in_use.values() if split.source == name])
+        # With several sources, the main one's `test` must not be taken for that of all.
+        return self.joined(name if "/" in name else wanted, splits or [self[wanted]])
+
+    def select_test(self, name: str | None) -> "Selection":
+        """The one named, or else the only test split."""
+        roles = self.dataset().test_splits
+        if name is None and len(roles) > 1:
+            raise PadError(f"There are several test splits ({', '.join(roles)}). Choose one with {option('split')}.")
+        return self.select(name or next(iter(roles), "test"))
+
+    def joined(self, name: str, splits: Sequence[Split]) -> "Selection":
+        from pad_ensemble.workspace.selections import Selection
+
+        key = (name, *splits)
+        if key not in self._selections:
+            self._selections[key] = Selection(name, splits, self)
+        return self._selections[key]
+
+    def rows(self, split: Split) -> "pd.DataFrame":
+        if split.folder not in self._rows:
+            self._rows[split.folder] = parse_samples(self._checked_samples(split))
+        return self._rows[split.folder]
 
     def store(self, split: Split) -> "PixelStore":
         from pad_ensemble.data.store import PixelStore
 
         if not split.modalities:
-            raise PadError(
-                f"The {split.name} split has scores but no images. Add them: prepare LIST --split {split.name}"
-            )
-        return PixelStore(self.folder / split.folder, self.samples(split), split.margin, split.stored)
+            raise PadError(f"The {split.name} split has scores but no images. Add them: {_how_to_add(split.name)}")
+        return PixelStore(self.folder / split.folder, self.rows(split), split.margin, split.stored)
 
     def measures(self, split: Split) -> Floats:
         """The quality of each face, measured once. An unreadable image has NaN."""
@@ -82,16 +110,6 @@ class Splits:
         with suppress(PadError):  # A read-only workspace measures them each time.
             write_bytes(file, arrays_to_bytes({"measures": measures}))
         return measures
-
-    def is_whole(self, split: Split) -> bool:
-        """This reads all that is stored of it."""
-        try:
-            self._checked_samples(split)
-            if split.modalities:
-                self.store(split).check()
-        except DamagedFile:
-            return False
-        return True
 
     @contextmanager
     def editing(self) -> Iterator[None]:
@@ -113,20 +131,27 @@ class Splits:
 
     def write(self, name: str, folder: Path, samples: "pd.DataFrame", index: dict[str, Codes], **details: Any) -> Split:
         """Writes the samples and returns their record. `index` is empty where there are no images."""
+        from pad_ensemble.data.clips import sample_ids
         from pad_ensemble.data.fingerprinting import split_fingerprints
-        from pad_ensemble.data.manifest import COLUMNS, column, has
+        from pad_ensemble.data.manifest import COLUMNS, MODALITY_COLUMNS, column, has
 
         samples = samples[[name for name in COLUMNS if name != "split" and has(samples, name)]]
-        counts = column(samples, "label").value_counts()
+        labels = (
+            column(samples, "label")[~sample_ids(samples).duplicated()]
+            if "clip" in samples
+            else column(samples, "label")
+        )
+        counts = labels.value_counts()
         details |= split_fingerprints(samples, index)
         return Split(
             name=name,
             folder=folder.name,
-            samples=len(samples),
+            samples=len(labels),
+            rows=len(samples),
             live=int(counts.get("live", 0)),
             attack=int(counts.get("attack", 0)),
             subjects=len(set(column(samples, "subject").unique()) - {""}),
-            modalities=tuple(modality for modality, entries in index.items() if entries.any()),
+            modalities=tuple(each for each in MODALITY_COLUMNS if each in index and index[each].any()),
             checksum=self.write_samples(folder, samples),
             **details,
         )
@@ -146,8 +171,8 @@ class Splits:
     def _checked_samples(self, split: Split) -> bytes:
         file = self.folder / split.folder / SAMPLES_FILE
         if not file.is_file() or fingerprint(content := file.read_bytes()) != split.checksum:
-            command = "prepare" if split.modalities else f"import-scores --split {split.name}"
-            raise DamagedFile(f"{file} is damaged, edited or missing. Run {command} again, as before, to repair it.")
+            again = "prepare" if split.modalities else command("import-scores", option("split", split.name))
+            raise DamagedFile(f"{file} is damaged, edited or missing. Run {again} again, as before, to repair it.")
         return content
 
     def _mark(self, folder: str) -> None:
@@ -163,6 +188,13 @@ class Splits:
                 with suppress(OSError):  # It is gone already, or holds something of the user's.
                     folder.rmdir()
             mark.unlink()
+
+
+def _how_to_add(split: str) -> str:
+    source, role = source_and_role(split)
+    return command(
+        "prepare", "LIST", option("split", role), *([] if source == MAIN_SOURCE else [option("add", source)])
+    )
 
 
 def parse_samples(content: bytes) -> "pd.DataFrame":

@@ -5,6 +5,7 @@ from pathlib import Path
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.plugins import load_plugin, plugin_names
 from pad_ensemble.core.progress import log
+from pad_ensemble.core.wording import option
 from pad_ensemble.data.manifest import Manifest, ReadOptions
 
 # These two take any file and any folder, so they are asked last.
@@ -17,8 +18,12 @@ def read_source(source: Path, options: ReadOptions) -> tuple[str, Manifest]:
         reader = load_plugin(__name__, "reader", name)
         if reader.recognises(source):
             if options.protocol and name in GENERIC:
-                raise PadError(f"{source} is not a known data set, so it has no protocols. Leave out --protocol.")
+                raise PadError(
+                    f"{source} is not a known data set, so it has no protocols. Leave out {option('protocol')}."
+                )
             if options.live_label is not None and name not in GENERIC:
-                log.warning(f"{source} is {name}, whose labels have a fixed meaning, so --live-label is not used.")
+                log.warning(
+                    f"{source} is {name}, whose labels have a fixed meaning, so {option('live-label')} is not used."
+                )
             return name, reader.read(source, options)
     raise PadError(f"There is no file or folder at {source}.")

@@ -11,6 +11,7 @@ import pandas as pd
 from pad_ensemble.core.errors import PadError, first_few, unknown
 from pad_ensemble.core.progress import progress_bar
 from pad_ensemble.core.threads import prefetched
+from pad_ensemble.core.wording import option
 from pad_ensemble.data.ids import forward_slashes
 from pad_ensemble.data.manifest import ReadOptions
 from pad_ensemble.data.words import PUBLIC_VAL
@@ -50,7 +51,7 @@ def chosen_protocol(options: ReadOptions, choices: Collection[str], data_set: st
     if options.protocol is None:
         return next(iter(choices), "")
     if not choices:
-        raise PadError(f"{data_set} has no protocols. Leave out --protocol.")
+        raise PadError(f"{data_set} has no protocols. Leave out {option('protocol')}.")
     name = re.sub(r"[_ ./]", "-", options.protocol.casefold())
     name = re.sub(r"^p(rotocol)?-?|test-on-|-quality-device$|-test$", "", name)
     if name not in choices:
@@ -73,7 +74,7 @@ def with_public_val(samples: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     in_val = samples["split"] == "val"
     if not in_val.any() or (samples["label"][in_val] != "").any():
         return samples, []
-    note = f"The organisers' val has no labels here, so it is named {PUBLIC_VAL}. Submit it with --split {PUBLIC_VAL}."
+    note = f"The organisers' val has no labels here, so it is named {PUBLIC_VAL}. Submit it under that name."
     return samples.assign(split=samples["split"].mask(in_val, PUBLIC_VAL)), [note]
 
 

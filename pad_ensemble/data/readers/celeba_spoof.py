@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.wording import option
 from pad_ensemble.data.ids import forward_slashes
 from pad_ensemble.data.manifest import Manifest, ReadOptions, resolved_paths
 from pad_ensemble.data.readers._downloads import (
@@ -83,7 +84,9 @@ def _split(metas: Path, name: str) -> pd.DataFrame:
     if full.exists():
         return _annotated(full)
     if not short.exists():
-        raise PadError(f"There is no {full}, nor a .txt of that name. Unpack all of metas, or try another --protocol.")
+        raise PadError(
+            f"There is no {full}, nor a .txt of that name. Unpack all of metas, or try another {option('protocol')}."
+        )
     lines = read_list(short).reindex(columns=[0, 1], fill_value="")
     return pd.DataFrame({"id": lines[0], "label": coded_labels(lines[1], LABELS, short)})
 

@@ -1,4 +1,4 @@
-"""A tree of images in which folder names give the label and the split, such as `train/live/anna/001.jpg`."""
+"""A tree of images or clips in which folder names give the label and the split, such as `train/live/anna/001.jpg`."""
 
 import re
 from collections import defaultdict
@@ -23,9 +23,9 @@ def recognises(source: Path) -> bool:
 
 
 def read(source: Path, options: ReadOptions) -> Manifest:
-    files = [file.relative_to(source) for file in image_files(source)]
+    files = [file.relative_to(source) for file in image_files(source, clips=True)]
     if not files:
-        raise PadError(f"There are no images under {source}.")
+        raise PadError(f"There are no images or videos under {source}.")
     if garbled := [ascii(str(file)) for file in files if SURROGATES.search(str(file))]:
         raise PadError(f"These names under {source} are not UTF-8: {first_few(garbled)}. Rename them.")
     split_folders = _split_folders(files)

@@ -7,14 +7,16 @@ import pandas as pd
 
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.data.boxes import CORNER_COLUMNS, EXTENT_COLUMNS, box_cells
+from pad_ensemble.data.groups import plain_names
 from pad_ensemble.data.ids import PATH_NAMES, forward_slashes
 from pad_ensemble.data.manifest import COLUMNS, MODALITY_COLUMNS, Manifest, ReadOptions, column, has, resolved_paths
 from pad_ensemble.data.tables import WHOLE_LINE, find_header, read_list, read_table
 from pad_ensemble.data.words import label_words, split_name
-from pad_ensemble.imaging.folders import IMAGE_SUFFIXES
+from pad_ensemble.imaging.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 OTHER_NAMES = {**dict.fromkeys(PATH_NAMES, "path"), "subject_id": "subject", "spoof_type": "attack_type"}
-BARE_LINE = rf"(?i)^(?P<path>.+(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))}))(?:[\s,;]+(?P<label>\w*))?$"
+ANY_SUFFIX = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES | VIDEO_SUFFIXES)))
+BARE_LINE = rf"(?i)^(?P<path>.+(?:{ANY_SUFFIX}))(?:[\s,;]+(?P<label>\w*))?$"
 
 
 def recognises(source: Path) -> bool:
@@ -23,7 +25,7 @@ def recognises(source: Path) -> bool:
 
 def read(source: Path, options: ReadOptions) -> Manifest:
     table = _table(source) if find_header(source, PATH_NAMES) else _bare_list(source)
-    samples = table[[name for name in COLUMNS if name in table and name != "box"]].copy()
+    samples = table[[name for name in COLUMNS if name in table and name not in ("box", "clip")]].copy()
     if not has(samples, "id"):
         samples["id"] = samples["path"] + ("#" + column(samples, "frame")).replace("#", "")
     _require_form(samples, "path", r".+", "a file name", source)
@@ -35,6 +37,8 @@ def read(source: Path, options: ReadOptions) -> Manifest:
     for name in set(MODALITY_COLUMNS.values()) & set(samples):
         samples[name] = resolved_paths(samples[name], options.root or source.parent)
     samples["label"] = label_words(column(samples, "label"), source, options.live_label)
+    if has(samples, "fold"):
+        samples["fold"] = plain_names(samples["fold"])
     if has(samples, "split"):
         _require_form(samples, "split", r".+", "the name of a split", source)
         samples["split"] = samples["split"].map(split_name)

@@ -1,19 +1,19 @@
 """OULU-NPU: videos named `Phone_Session_User_File.avi`, from which evenly spaced frames are taken. +1 means live."""
 
 import math
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from pad_ensemble.core.arrays import Floats
-from pad_ensemble.core.errors import PadError, UnreadableImage
+from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.progress import progress_bar
+from pad_ensemble.core.wording import option
 from pad_ensemble.data.manifest import Manifest, ReadOptions
 from pad_ensemble.data.readers._downloads import chosen_protocol, coded_labels, find_root
 from pad_ensemble.data.tables import read_list
-from pad_ensemble.imaging.videos import count_frames
+from pad_ensemble.imaging.videos import spaced_frames
 from pad_ensemble.metrics import Metric
 
 METRIC = Metric(name="acer", worst_type=True)
@@ -44,7 +44,7 @@ def read(source: Path, options: ReadOptions) -> Manifest:
                 bar.update()
         parts.append(pd.DataFrame(frames, dtype=str).merge(videos, on="video").assign(split=split))
     samples = pd.concat(parts, ignore_index=True)
-    notes = [] if options.protocol else ["This is protocol 1 of OULU-NPU. Choose another with --protocol."]
+    notes = [] if options.protocol else [f"This is protocol 1 of OULU-NPU. Choose another with {option('protocol')}."]
     if (samples["box"] == "").all():
         notes.append("No eye positions were found beside the videos, so frames are taken whole.")
     return Manifest(samples, METRIC, notes=notes)
@@ -70,11 +70,7 @@ def _videos(file: Path) -> pd.DataFrame:
 
 
 def _frames(file: Path, wanted: int) -> list[dict[str, str]]:
-    """The middle frames of `wanted` equal stretches. A video that cannot be opened keeps one, to be reported."""
-    count = 1
-    with suppress(UnreadableImage):
-        count = max(count_frames(str(file)), 1)
-    frames = sorted({(2 * stretch + 1) * count // (2 * wanted) for stretch in range(wanted)})
+    frames = spaced_frames(str(file), wanted)
     eyes, shared = _eyes(file.with_suffix(".txt")), {"video": file.stem, "path": file.as_posix()}
     return [shared | {"id": f"{file.stem}#{frame}", "frame": str(frame), "box": _box(eyes, frame)} for frame in frames]
 

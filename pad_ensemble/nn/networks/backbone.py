@@ -9,7 +9,7 @@ from pad_ensemble.nn.layers import Heads
 from pad_ensemble.nn.task import Task
 
 
-class Classifier(nn.Module):
+class TimmNetwork(nn.Module):
     def __init__(
         self,
         task: Task,
@@ -36,4 +36,4 @@ class Classifier(nn.Module):
         return self.heads(features[0] if self.is_cut else features[:, :, None, None])
 
 
-build = Classifier
+build = TimmNetwork

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.nn.attention import SqueezeExcite
-from pad_ensemble.nn.layers import CentralDifferenceConv, EvenExposure, Heads, Normalise, conv, conv_bn_relu, normed
+from pad_ensemble.nn.layers import CentralDifferenceConv, Heads, Normalise, conv, conv_bn_relu, normed
 from pad_ensemble.nn.task import Task
 
 
@@ -41,13 +41,11 @@ class LightNet(nn.Module):
         head: int,
         squeeze: int = 8,
         theta: float = 0,
-        even_exposure: bool = False,
     ) -> None:
         super().__init__()
         channels = task.scaled(stem)
         first = CentralDifferenceConv(task.channels, channels, stem_stride, theta)
-        scaling = EvenExposure() if even_exposure else Normalise(task.channels)
-        layers: list[nn.Module] = [scaling, normed(first, nn.ReLU(inplace=True))]
+        layers: list[nn.Module] = [Normalise(task.channels), normed(first, nn.ReLU(inplace=True))]
         for stage in stages:
             for place, hidden in enumerate(stage.hidden):
                 layers.append(Block(channels, task.scaled(hidden), task.scaled(stage.channels), 1 if place else 2))

@@ -1,5 +1,6 @@
 """Augmentations from outside: albumentations, torchvision and the user's own. Each changes one RGB view."""
 
+import os
 import random
 import threading
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,9 @@ _ONE_BATCH_AT_A_TIME = threading.Lock()
 
 class Transforms:
     def __init__(self, settings: Sequence[Transform]) -> None:
+        if any(each.name.startswith("albumentations") for each in settings):
+            # On import it would ask the internet for a newer version, which stalls a machine that is offline.
+            os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
         self.by_name = [(each.name, users_object("Augmentation", each.name, each.options)) for each in settings]
 
     def apply_to(self, views: Pixels, rng: Generator) -> None:

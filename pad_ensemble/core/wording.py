@@ -1,0 +1,53 @@
+"""Naming options and commands as the reader would type them: on the command line, or else in Python."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_AS_COMMAND = ContextVar("as_command", default=False)
+# Where Python's name is not just the flag's with underscores.
+KEYWORDS = {"as": "name", "list": "list_file", "set": "changes", "frames": "frames_per_video"}
+SWITCHES = {"no-pretrained": "pretrained=False", "detect": 'detector="yunet"'}
+
+
+@contextmanager
+def speaking_as_command(wanted: bool = True) -> Iterator[None]:
+    token = _AS_COMMAND.set(wanted)
+    try:
+        yield
+    finally:
+        _AS_COMMAND.reset(token)
+
+
+def speaks_as_command() -> bool:
+    return _AS_COMMAND.get()
+
+
+def worded(command: str, python: str) -> str:
+    return command if speaks_as_command() else python
+
+
+def switch(flag: str) -> str:
+    """`--force`, or `force=True`."""
+    return worded(f"--{flag}", SWITCHES.get(flag, f"{_keyword(flag)}=True"))
+
+
+def option(flag: str, value: object = None) -> str:
+    """`--split test`, or `split='test'`. A value in capitals is a placeholder."""
+    if value is None:
+        return worded(f"--{flag}", f"`{_keyword(flag)}`")
+    return worded(f"--{flag} {value}", f"{_keyword(flag)}={value if str(value).isupper() else repr(value)}")
+
+
+def change(key: str, value: object) -> str:
+    """`--set views.margin=0`, or `changes={'views.margin': 0}`."""
+    return worded(f"--set {key}={value}", f"changes={ ({key: value}) }")
+
+
+def command(name: str, *arguments: str) -> str:
+    """`prepare LIST --split test`, or `prepare(LIST, split='test')`."""
+    return worded(" ".join([name, *arguments]), f"{name.replace('-', '_')}({', '.join(arguments)})")
+
+
+def _keyword(flag: str) -> str:
+    return KEYWORDS.get(flag, flag.replace("-", "_"))

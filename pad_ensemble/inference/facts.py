@@ -1,0 +1,44 @@
+"""What must be known of a member to give it faces, beside its network."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from pad_ensemble.core.errors import first_few
+from pad_ensemble.core.settings import Settings
+from pad_ensemble.imaging.views import Levels, Views
+from pad_ensemble.inference.quality import RULES, Limits, limits_of, strictest
+
+
+class MemberFacts(Settings):
+    """All that must be known of a member, beside its network."""
+
+    name: str
+    views: Views
+    levels: dict[str, Levels] = Field(default_factory=lambda: {"rgb": Levels(bits=8, white=255)})
+    flops_per_view: int = 0
+    # Whether it knows faces by their boxes, so that images without any must be said to be crops.
+    on_boxes: bool = False
+    # Of the quality check. Where none are given, the floors hold.
+    limits: Limits = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        if strange := self.limits.keys() - RULES.keys():
+            raise ValueError(f"unknown limits: {first_few(sorted(strange))}")
+        return self
+
+    @property
+    def flops(self) -> int:
+        return self.flops_per_view * self.views.count
+
+    @property
+    def cost(self) -> str:
+        return f"a score takes {self.views.count} x {self.flops_per_view / 1e9:.3g} GFLOPs"
+
+
+def limits_for(members: Sequence[MemberFacts]) -> Limits:
+    """Within which they all can judge."""
+    floors = limits_of({}, sees_colour=any("rgb" in member.views.planes for member in members))
+    return strictest([floors, *(member.limits for member in members)])

@@ -1,0 +1,68 @@
+"""Measuring how a face was captured. The cost does not grow with its size."""
+
+import cv2
+import numpy as np
+
+from pad_ensemble.imaging.faces import Pixels
+from pad_ensemble.inference.quality import Measures
+
+# Light is measured on evenly spaced pixels, up to about twice this many a side. Texture needs neighbouring pixels, so
+# it is measured on a window in the middle.
+SAMPLED_SIDE, WINDOW_SIDE = 64, 160
+# At this size, eyes and mouth are a few pixels each, and noise has averaged out.
+THUMBNAIL_SIDE, SHADING_SIGMA = 16, 1.5
+BLOWN_OUT = 250
+JPEG_BLOCK = 8
+# The steps between pixels that sharpness compares.
+NEAR, FAR = 1, 4
+# Rounding has a variance of 1/12, and a second difference has six times that.
+ROUNDING_ENERGY = 0.5
+# In grey levels. It keeps the ratios finite on a flat image.
+TRACE = 1e-3
+
+
+def measure_face(rgb: Pixels) -> Measures:
+    """`rgb` is the face's box, in 8 bits."""
+    height, width, _ = rgb.shape
+    size, elongation = min(height, width), max(height, width) / min(height, width)
+    if size <= 2 * FAR + 2:
+        return Measures(size, elongation, float(rgb.mean()), 0, 0, 0, 0, 1)
+    sampled = np.ascontiguousarray(rgb[:: max(height // SAMPLED_SIDE, 1), :: max(width // SAMPLED_SIDE, 1)])
+    top, left = max(height - WINDOW_SIDE, 0) // 2, max(width - WINDOW_SIDE, 0) // 2
+    whole, window = _grey(sampled), _grey(rgb[top : top + WINDOW_SIDE, left : left + WINDOW_SIDE])
+    brightness, spread = (each.item() for each in cv2.meanStdDev(whole))
+    steps = [np.abs(np.diff(each, axis=0)).mean(axis=1) for each in (window, window.T)]
+    return Measures(
+        size=size,
+        elongation=elongation,
+        brightness=brightness,
+        glare=1 - cv2.countNonZero(cv2.inRange(sampled, (0,) * 3, (BLOWN_OUT - 1,) * 3)) / whole.size,
+        contrast=_features(whole) / (brightness + TRACE),
+        noise=max(float(each.mean()) for each in steps) / (spread + TRACE),
+        sharpness=min(_curvature(each, NEAR) / (_curvature(each, FAR) + TRACE) for each in (window, window.T)),
+        blockiness=float(np.mean([_blockiness(each) for each in steps])),
+    )
+
+
+def _grey(rgb: Pixels) -> Pixels:
+    return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+
+
+def _features(grey: Pixels) -> float:
+    thumbnail = cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
+    shading = cv2.GaussianBlur(thumbnail, (0, 0), SHADING_SIGMA)
+    # Near the edges, even a plain gradient differs from its blurred self.
+    return float((thumbnail - shading)[3:-3, 3:-3].std())
+
+
+def _curvature(grey: Pixels, step: int) -> float:
+    """The root mean square of the second difference down the image, less what rounding to 8 bits adds to it."""
+    energy = np.square(grey[2 * step :] + grey[: -2 * step] - 2 * grey[step:-step]).mean()
+    return float(np.sqrt(max(energy - ROUNDING_ENERGY, 0)))
+
+
+def _blockiness(steps: Pixels) -> float:
+    """A crop may start anywhere in a block, so the edges are taken to lie where the steps are largest."""
+    blocks = steps[: len(steps) // JPEG_BLOCK * JPEG_BLOCK].reshape(-1, JPEG_BLOCK) + TRACE
+    # The median over blocks, so that one real edge does not pass for them.
+    return float(np.median(blocks / blocks.mean(axis=1, keepdims=True), axis=0).max())

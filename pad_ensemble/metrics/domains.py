@@ -1,0 +1,62 @@
+"""Error rates of each camera or data set, all at one threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pad_ensemble.core.arrays import Flags, Floats, Words
+from pad_ensemble.metrics import Metric
+from pad_ensemble.metrics.decisions import wrong_decisions
+from pad_ensemble.metrics.measuring import measure
+
+RATES = ("apcer", "bpcer", "acer", "auc")
+
+
+@dataclass(frozen=True)
+class DomainMetrics:
+    """A rate is None where a class that it needs is missing."""
+
+    lives: int
+    attacks: int
+    apcer: float | None
+    bpcer: float | None
+    acer: float | None
+    auc: float | None
+
+
+@dataclass(frozen=True)
+class ByDomain:
+    domains: dict[str, DomainMetrics]
+    # Of each rate, over the domains that have it. Each domain counts the same, however many samples it has.
+    mean: dict[str, float | None]
+    worst: dict[str, float | None]
+
+
+def measure_by_domain(
+    scores: Floats,
+    is_attack: Flags,
+    domains: Words,
+    metric: Metric,
+    threshold: float,
+    attack_types: Words | None,
+    uncertain: Flags | None,
+) -> ByDomain:
+    wrong, measured = wrong_decisions(scores, is_attack, threshold, uncertain), {}
+    for name in np.unique(domains).tolist():
+        own = domains == name
+        lives, attacks = own & ~is_attack, own & is_attack
+        apcer, bpcer = (float(wrong[rows].mean()) if rows.any() else None for rows in (attacks, lives))
+        acer = area = None
+        if lives.any() and attacks.any():
+            types, hard = (None if each is None else each[own] for each in (attack_types, uncertain))
+            both = measure(scores[own], is_attack[own], metric, threshold, types, hard)
+            acer, area = both.acer, both.auc
+        measured[name] = DomainMetrics(int(lives.sum()), int(attacks.sum()), apcer, bpcer, acer, area)
+    known = {
+        rate: [value for each in measured.values() if (value := getattr(each, rate)) is not None] for rate in RATES
+    }
+    return ByDomain(
+        measured,
+        mean={rate: float(np.mean(values)) if values else None for rate, values in known.items()},
+        worst={rate: (min if rate == "auc" else max)(values, default=None) for rate, values in known.items()},
+    )

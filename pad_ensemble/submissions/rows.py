@@ -1,0 +1,71 @@
+"""Settling the rows of a submission, and all their cells but the score."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pad_ensemble.core.arrays import Codes
+from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.wording import option
+from pad_ensemble.data.ids import places_of_all
+from pad_ensemble.data.manifest import column
+from pad_ensemble.data.tables import require_unique
+from pad_ensemble.submissions._cells import cells
+from pad_ensemble.submissions._format import Format
+from pad_ensemble.submissions._listing import read_listing
+from pad_ensemble.workspace.selections import Selection
+
+
+class SettledRows(NamedTuple):
+    """All of a submission but its scores. An entry is a sample, or a video where the format has a row for each."""
+
+    sample_ids: pd.Series
+    entry_of_sample: Codes
+    # The entries to write, and their cells.
+    order: Codes
+    columns: dict[str, pd.Series]
+
+
+def settled_rows(selections: Sequence[Selection], form: Format, list_file: str | Path | None = None) -> SettledRows:
+    samples = pd.concat([each.samples.assign(split=each.name) for each in selections])
+    samples = samples.fillna("").reset_index(drop=True)
+    entries, entry_of_sample = _entries(samples, form)
+    order, echoed = _listed(entries, form, list_file)
+    listed = entries.iloc[order]
+    columns = {name: echoed[name] if name in echoed else cells(name, listed) for name in set(form.columns) - {"score"}}
+    return SettledRows(samples["id"], entry_of_sample, order, columns)
+
+
+def _entries(samples: pd.DataFrame, form: Format) -> tuple[pd.DataFrame, Codes]:
+    """One entry for each row that the file can have, and the entry that each sample counts towards."""
+    if form.per == "sample":
+        return samples, np.arange(len(samples))
+    # A clip is a video of its own.
+    samples = samples.assign(
+        video=column(samples, "video").mask(column(samples, "video") == "", column(samples, "clip"))
+    )
+    if len(stray := samples["id"][column(samples, "video") == ""]):
+        raise PadError(f"This format has a row per video, and {first_few(stray)} have none. Add a column 'video'.")
+    first_frames = samples.drop_duplicates(["split", "video"])
+    codes = samples.groupby(["split", "video"], sort=False).ngroup().to_numpy()
+    return first_frames.assign(id=first_frames["video"]), codes
+
+
+def _listed(entries: pd.DataFrame, form: Format, list_file: str | Path | None) -> tuple[Codes, pd.DataFrame]:
+    """The entries to write, in order, and the columns that the list supplies for them."""
+    if list_file is None:
+        if not form.ids_may_repeat and len(repeated := entries["id"][entries["id"].duplicated()]):
+            raise PadError(
+                f"{len(repeated):,} ids occur in more than one of {first_few(entries['split'].unique())}: "
+                f"{first_few(repeated)}. Submit one split a file, or set ids_may_repeat in a format of your own."
+            )
+        return np.arange(len(entries)), pd.DataFrame()
+    origin = option("split", ",".join(entries["split"].unique()))
+    require_unique(entries["id"], origin)
+    listing = read_listing(Path(list_file), form, entries["id"])
+    order = places_of_all(listing["id"], entries["id"], list_file, origin)
+    require_unique(entries["id"].iloc[order], list_file)
+    return order, listing
