@@ -72,10 +72,10 @@ def test_yunet_prints_nothing(tmp_path, capfd):
 
 def test_yunet_finds_a_face_of_45_pixels_in_a_4k_frame(yunet):
     frame = np.full((2160, 3840, 3), 120, np.uint8)
-    frame[1000:1256, 2000:2256] = cv2.resize(data.astronaut(), (256, 256), interpolation=cv2.INTER_AREA)
+    frame[1000:1240, 2000:2240] = cv2.resize(data.astronaut(), (240, 240), interpolation=cv2.INTER_AREA)
     ((x, y, width, height),) = load_detector(yunet)(frame)
-    assert x < 2000 + NOSE_X / 2 < x + width < x + 60
-    assert y < 1000 + NOSE_Y / 2 < y + height
+    assert x < 2000 + NOSE_X * 240 / 512 < x + width < x + 60
+    assert y < 1000 + NOSE_Y * 240 / 512 < y + height
 
 
 @pytest.mark.parametrize("shape", [(32, 320), (320, 8), (1, 1)])

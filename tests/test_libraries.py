@@ -81,7 +81,8 @@ def test_scoring_is_in_full_precision_whatever_the_program_has_set(trained, list
 
 
 def test_training_and_export_work_under_torchs_newer_precision_setting(prepared, monkeypatch, tmp_path):
-    monkeypatch.setattr(torch.backends, "fp32_precision", "ieee")
+    for each in (torch.backends.cudnn.conv, torch.backends.cudnn.rnn, torch.backends):
+        monkeypatch.setattr(each, "fp32_precision", "ieee")
     train(prepared, changes={"schedule.steps": 40, "schedule.batch_size": 32})
     pad.fuse(prepared, "mean")
     assert pad.export(prepared, tmp_path / "bundle").members[0].parity < 1e-4
