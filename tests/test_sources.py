@@ -83,6 +83,12 @@ def test_an_unknown_source_is_named(both):
         train(both, name="new", data=["kisok"])
 
 
+def test_a_source_with_nothing_to_train_on_is_not_passed_over(workspace, kiosk):
+    pad.prepare(workspace, kiosk, "test", ADD)
+    with pytest.raises(pad.PadError, match="kiosk/train"):
+        train(workspace, name="new", data=["main", "kiosk"])
+
+
 def test_a_change_to_a_source_outdates_only_the_members_that_used_it(both, kiosk, tmp_path):
     train(both, name="new", data=["kiosk"])
     fewer = saved(pd.read_csv(kiosk, dtype=str)[4:], tmp_path / "fewer.csv")

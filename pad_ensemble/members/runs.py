@@ -10,7 +10,7 @@ import numpy as np
 from pad_ensemble.core.arrays import Codes
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.fingerprints import fingerprint
-from pad_ensemble.core.roles import FITTING_ROLES, HELD_OUT, MAIN_SOURCE, TRAIN, VAL, split_of
+from pad_ensemble.core.roles import FITTING_ROLES, HELD_OUT, MAIN_SOURCE, TRAIN, VAL
 from pad_ensemble.core.wording import command, option, switch
 from pad_ensemble.data.folds import FoldPlan, plan_folds
 from pad_ensemble.data.manifest import has
@@ -34,17 +34,15 @@ class Plan:
         self.workspace, self.job, self.folder = workspace, job, workspace.member_folders[job.name]
         splits, options = workspace.splits, job.options
         dataset = splits.dataset()
-        train = dataset.playing([TRAIN], options.data) or [
-            splits[split_of(next(iter(options.data), MAIN_SOURCE), TRAIN)]
-        ]
-        val = dataset.playing([VAL], options.data)
+        train, val = (dataset.playing([role], options.data) for role in FITTING_ROLES)
+        # Looking up a train split that is not there says how to add it.
+        for source in options.data or ([] if train else [MAIN_SOURCE]):
+            splits.select(f"{source}/{TRAIN}")
         self.folds: FoldPlan | None = None
         if options.folds is None and options.by is None:
+            self.train = splits.joined(TRAIN, train)
             # A source that was too small for a val of its own is measured on the others'.
-            self.train, self.held_out = (
-                splits.joined(TRAIN, train),
-                splits.joined(VAL, val) if val else splits.select(VAL),
-            )
+            self.held_out = splits.joined(VAL, val) if val else splits.select(VAL)
         else:
             pool = train if self._sets_val_aside(train, val) else dataset.playing(FITTING_ROLES, options.data)
             self.train = self.held_out = splits.joined(HELD_OUT, pool)
@@ -66,12 +64,13 @@ class Plan:
         if fold is None:
             return None
         store, held = self.train.store(), self._fold_of_rows == fold
-        # The same image can be listed twice, and a val can hold frames in which no face was found.
-        is_copy = store.among(store.digests()[held])
-        has_faceless = np.repeat(
-            [bool(each.scored_whole) for each in self.train.splits], [each.rows for each in self.train.splits]
-        )
-        return np.flatnonzero(~is_copy & ~(has_faceless & (store.field("rgb", "right") == 0)))
+        # By content, since the same image can be listed in another fold too.
+        is_held_out = store.among(store.digests()[held])
+        # A val keeps the frames in which no face was found, to score them. They are nothing to learn from.
+        splits = self.train.splits
+        may_lack_a_face = np.repeat([each.scored_whole > 0 for each in splits], [each.rows for each in splits])
+        is_faceless = may_lack_a_face & (store.field("rgb", "right") == 0)
+        return np.flatnonzero(~is_held_out & ~is_faceless)
 
     def run_fingerprint(self, fold: int | None) -> str:
         folded = [] if fold is None else [fold, self.assignment]
