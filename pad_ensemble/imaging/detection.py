@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -25,6 +26,7 @@ YUNET_SIDES = (320, 960, 2880)
 YUNET_THINNEST = 64
 # Two boxes that share this much of the smaller one are of one face.
 SAME_FACE = 0.5
+OPENCV_ERRORS_ONLY = 2
 LBP_SIDE, LBP_SMALLEST_FACE = 480, 48
 # Detectors keep state from one step to the next, as YuNet does its input size, and use every core anyway.
 _ONE_AT_A_TIME = threading.RLock()
@@ -108,12 +110,13 @@ def _overlap(one: Extent, other: Extent) -> float:
 @contextmanager
 def _opencv_silenced() -> Iterator[None]:
     """OpenCV 5 warns, on every load, of a setting that its own detector makes."""
-    level = cv2.utils.logging.getLogLevel()
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+    logging: Any = getattr(cv2.utils, "logging", cv2)  # OpenCV 4 has these functions at its top.
+    level = logging.getLogLevel()
+    logging.setLogLevel(OPENCV_ERRORS_ONLY)
     try:
         yield
     finally:
-        cv2.utils.logging.setLogLevel(level)
+        logging.setLogLevel(level)
 
 
 def _downloaded_yunet() -> str:
