@@ -80,9 +80,18 @@ def test_scoring_is_in_full_precision_whatever_the_program_has_set(trained, list
     assert (seen, torch.backends.cuda.matmul.fp32_precision) == ({"ieee"}, "tf32")
 
 
-def test_training_and_export_work_under_torchs_newer_precision_setting(prepared, monkeypatch, tmp_path):
-    for each in (torch.backends.cudnn.conv, torch.backends.cudnn.rnn, torch.backends):
-        monkeypatch.setattr(each, "fp32_precision", "ieee")
+@pytest.fixture
+def ieee():
+    holders = (torch.backends, torch.backends.cudnn.conv, torch.backends.cudnn.rnn)
+    before = [each.fp32_precision for each in holders]
+    for each in holders:
+        each.fp32_precision = "ieee"
+    yield
+    for each, precision in zip(holders, before, strict=True):
+        each.fp32_precision = precision
+
+
+def test_training_and_export_work_under_torchs_newer_precision_setting(prepared, ieee, tmp_path):
     train(prepared, changes={"schedule.steps": 40, "schedule.batch_size": 32})
     pad.fuse(prepared, "mean")
     assert pad.export(prepared, tmp_path / "bundle").members[0].parity < 1e-4
