@@ -21,8 +21,8 @@ MAX_PIXELS = 120_000_000
 MAX_FILE_BYTES = 1 << 30
 DARKEST_16_BIT_PHOTO = 4096
 # By Pillow's names. OpenCV is faster and keeps 16 bits of colour, but lacks some formats or their orientation.
-OPENCV_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
-PILLOW_FORMATS = ("AVIF", "GIF", "JPEG2000")
+OPENCV_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "PPM")
+PILLOW_FORMATS = ("AVIF", "WEBP", "GIF", "JPEG2000")
 TOO_LARGE = f"has more than {MAX_PIXELS // 10**6} megapixels, the limit for an image"
 DAMAGED = "is cut short or damaged"
 
