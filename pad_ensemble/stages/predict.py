@@ -157,6 +157,6 @@ def _opened(source: Workspace | str | Path) -> Workspace:
     if not workspace.splits.dataset().splits:
         raise PadError(
             f"{source} is neither a bundle nor a workspace. Make a bundle with: "
-            f"{worded('pad-ensemble export', 'pad_ensemble.exporting(workspace)')}"
+            f"{worded('pad-ensemble export', 'pad_ensemble.export(workspace, DIR)')}"
         )
     return workspace
