@@ -115,7 +115,7 @@ class Bench:
         for column, member in enumerate(int8.members):
             record = Roster(self.workspace)[member.name]
             if isinstance(record, Trained) and record.recipe.network.name == "cdcn":
-                twin = torch.inference_mode()(plain_twin(record.classifier(self.workspace)))
+                twin = torch.inference_mode()(plain_twin(record.network(self.workspace)))
                 plain = Scorer(member.views, lambda views, twin=twin: twin(torch.from_numpy(views)).numpy())
                 times = [self.member_ms(each) for each in (plain, *(e.scorers[column] for e in (in_torch, fp32, int8)))]
                 rows.append([member.name, *(f"{ms:.1f}" for ms in times), f"{times[0] / times[-1]:.1f}x"])

@@ -7,6 +7,7 @@ from .members.jobs import TrainOptions as TrainOptions
 from .stages.add_member import add_member as add_member
 from .stages.demo import demo as demo
 from .stages.distill import distill as distill
+from .stages.download import download as download
 from .stages.evaluate import evaluate as evaluate
 from .stages.export import ExportOptions as ExportOptions
 from .stages.export import export as export

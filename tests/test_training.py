@@ -232,7 +232,7 @@ def test_weights_from_a_file_reach_the_backbone(prepared, tmp_path):
 def test_init_from_takes_a_member_of_another_workspace(prepared, trained):
     folder = trained.root / "members" / "light32"
     started = first_weights(prepared, "light32", changes={"network.width": 0.5}, init_from=folder)
-    torch.testing.assert_close(started, Roster(trained)["light32"].classifier(trained).network.state_dict())
+    torch.testing.assert_close(started, Roster(trained)["light32"].network(trained).network.state_dict())
     with pytest.raises(pad.PadError, match="not those of a cdcn"):
         first_weights(prepared, "cdcn", init_from=folder)
 

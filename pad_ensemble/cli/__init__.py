@@ -7,7 +7,18 @@ import warnings
 
 import typer
 
-from pad_ensemble.cli import data, deploying, exchanging, fusing, inspecting, reporting, running, submitting, training
+from pad_ensemble.cli import (
+    data,
+    deploying,
+    downloading,
+    exchanging,
+    fusing,
+    inspecting,
+    reporting,
+    running,
+    submitting,
+    training,
+)
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.progress import log, show_progress
 from pad_ensemble.core.torchrun import is_first_process
@@ -36,6 +47,7 @@ for command in (
     exchanging.export_scores,
     deploying.predict,
     deploying.export,
+    downloading.download,
     inspecting.status,
 ):
     app.command()(command)

@@ -28,7 +28,7 @@ def prepare(
         Path | None, Option(metavar="DIR", help="Where relative paths start, if not beside the list.")
     ] = None,
     boxes: Annotated[Path | None, Option(metavar="FILE", help="A table of path,x,y,w,h in pixels.")] = None,
-    cropped: Annotated[bool, Option("--cropped", help="The images without a box are face crops.")] = False,
+    cropped: o.Cropped = False,
     detect: Detect = False,
     detector: DetectorName = None,
     margin: Annotated[

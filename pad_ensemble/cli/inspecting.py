@@ -9,7 +9,6 @@ from pad_ensemble.cli import options as o
 from pad_ensemble.cli.data import dataset_lines
 from pad_ensemble.cli.printing import show, table
 from pad_ensemble.core.progress import percent
-from pad_ensemble.recipes.files import catalogue
 
 if TYPE_CHECKING:
     from pad_ensemble.stages.status import Status
@@ -21,7 +20,9 @@ def status(workspace: o.WorkspaceFolder = None, as_json: o.Json = False) -> None
 
 
 def list_recipes(workspace: o.WorkspaceFolder = None, as_json: o.Json = False) -> None:
-    """Show the built-in members, strategies, pipelines and formats."""
+    """Show the built-in members, strategies, pipelines and formats, with the licences of their weights."""
+    from pad_ensemble.recipes.catalogue import catalogue
+
     show(catalogue(), as_json, _catalogue_lines)
 
 
@@ -66,7 +67,9 @@ def _status_lines(status: "Status") -> Iterator[str]:
 def _catalogue_lines(kinds: dict[str, dict[str, dict[str, str]]]) -> Iterator[str]:
     for kind, recipes in kinds.items():
         folder = Path(next(iter(recipes.values()))["file"]).parent
-        yield from table(
-            [kind.upper(), f"recipes in {folder}"], [[name, each["description"]] for name, each in recipes.items()]
-        )
+        rows = [
+            [name, each["description"] + (f" [weights: {each['licence']}]" if each["licence"] else "")]
+            for name, each in recipes.items()
+        ]
+        yield from table([kind.upper(), f"recipes in {folder}"], rows)
         yield ""

@@ -38,6 +38,7 @@ FoldBy = Annotated[
 ]
 Data = Annotated[str | None, Option(metavar="A,B", help="The sources to train on. By default, all.")]
 Devices = Annotated[str | None, Option(metavar="A,B", help="Train members and folds side by side, one per device.")]
+Cropped = Annotated[bool, Option("--cropped", help="The images without a box are face crops.")]
 LiveLabel = Annotated[int | None, Option(min=0, max=1, help="Where labels are 0 and 1, the one that means live.")]
 Protocol = Annotated[str | None, Option(help="One of a known data set's protocols.")]
 Epochs = Annotated[float | None, Option(help="Train for this many epochs, in place of the schedule's length.")]

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
+from pad_ensemble.cli.deploying import Detect, DetectorName, chosen_detector
 from pad_ensemble.cli.fusing import evaluation_lines, fused_lines
 from pad_ensemble.cli.printing import show
 from pad_ensemble.cli.training import member_lines
@@ -32,6 +33,10 @@ def run(
     folds: o.Folds = None,
     by: o.FoldBy = None,
     data: o.Data = None,
+    without: Annotated[str | None, Option(metavar="A,B", help="Members of the pipeline to leave out.")] = None,
+    cropped: o.Cropped = False,
+    detect: Detect = False,
+    detector: DetectorName = None,
     metric: o.MetricText = None,
     positive: o.Positive = None,
     protocol: o.Protocol = None,
@@ -48,7 +53,11 @@ def run(
     """Prepare, train, fuse and submit in one go."""
     options = pad.RunOptions(
         prepare=pad.PrepareOptions(
-            pad.ReadOptions(protocol=protocol, live_label=live_label), seed=seed, skip_unreadable=skip_unreadable
+            pad.ReadOptions(protocol=protocol, live_label=live_label),
+            seed=seed,
+            skip_unreadable=skip_unreadable,
+            cropped=cropped,
+            detector=chosen_detector(detect, detector),
         ),
         train=pad.TrainOptions(
             epochs=epochs,
@@ -67,6 +76,7 @@ def run(
         positive=positive,
         split=split,
         out=out,
+        without=o.comma_separated(without),
         unreadable_score=unreadable_score,
     )
     show(pad.run(pad.Workspace(workspace, trust_code), pipeline, source, options), as_json, _outcome_lines)

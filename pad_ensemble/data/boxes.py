@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.core.arrays import Flags
+from pad_ensemble.core.arrays import Flags, evenly_spaced
 from pad_ensemble.core.errors import PadError, UnreadableImage, first_few
 from pad_ensemble.core.progress import progress_bar
 from pad_ensemble.core.wording import switch
@@ -18,6 +18,10 @@ from pad_ensemble.imaging.detection import Detector, detected_boxes
 from pad_ensemble.imaging.loading import read_modalities
 
 EXTENT_COLUMNS, CORNER_COLUMNS = ("x", "y", "w", "h"), ("x1", "y1", "x2", "y2")
+
+IMAGES_TO_JUDGE_FRAMING = 25
+# A detector's box takes up at least this share of a face crop.
+FILLS_A_CROP = 0.4
 
 
 def box_cells(table: pd.DataFrame, file: Path) -> pd.Series | None:
@@ -75,3 +79,14 @@ def with_detected_boxes(rows: pd.DataFrame, detector: Detector, split: str, sear
             f"The detector finds no face in any image of {split}. If they are crops, leave out {switch('detect')}."
         )
     return rows.assign(box=cells)
+
+
+def are_whole_frames(rows: pd.DataFrame, detector: Detector) -> bool:
+    """Whether most of a few of these images show a face that leaves much of the image free."""
+    files, verdicts = ImageFiles(rows, margin=0), []
+    for row in rows["id"].argsort().to_numpy()[evenly_spaced(len(rows), IMAGES_TO_JUDGE_FRAMING)].tolist():
+        with suppress(UnreadableImage):  # Decoding reports it.
+            rgb = read_modalities(files.pictures(row), ())["rgb"]
+            faces = detected_boxes(detector, rgb)
+            verdicts.append(bool(faces) and faces[0].width * faces[0].height < FILLS_A_CROP * rgb[..., 0].size)
+    return sum(verdicts) > len(verdicts) / 2

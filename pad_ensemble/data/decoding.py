@@ -15,8 +15,17 @@ from pad_ensemble.core.checksums import arrays_to_bytes
 from pad_ensemble.core.errors import UnreadableImage
 from pad_ensemble.core.progress import progress_bar
 from pad_ensemble.core.threads import prefetched
-from pad_ensemble.data.store import FIELDS, KEYS, PIXELS_FILE, SIZES, WHOLE_IMAGES, ImageFiles, pixel_digest
-from pad_ensemble.imaging.faces import TIGHT, Face, Pixels
+from pad_ensemble.data.store import (
+    FIELDS,
+    KEYS,
+    PIXELS_FILE,
+    SIZES,
+    WHOLE_IMAGES,
+    ImageFiles,
+    has_context,
+    pixel_digest,
+)
+from pad_ensemble.imaging.faces import Face, Pixels
 from pad_ensemble.imaging.loading import read_modalities
 
 # Left free for weights and checkpoints.
@@ -55,10 +64,8 @@ class Decoded:
         return replace(self, index=index, digests=self.digests[rows], sizes=self.sizes[rows], problems={})
 
     def has_context(self) -> bool:
-        """Whether most images reach well beyond their box."""
-        rgb = dict(zip(FIELDS, self.index["rgb"].T, strict=True))
-        in_box = (rgb["right"] - rgb["left"]) * (rgb["bottom"] - rgb["top"])
-        return bool(np.mean((in_box > 0) & (in_box < TIGHT * rgb["height"] * rgb["width"])) > 0.5)
+        """Whether most of what is stored reaches well beyond its box."""
+        return has_context(self.index["rgb"], self.index["rgb"][:, [FIELDS.index("height"), FIELDS.index("width")]])
 
     def index_bytes(self, keys: Codes) -> bytes:
         return arrays_to_bytes(self.index | {WHOLE_IMAGES: self.digests, SIZES: self.sizes, KEYS: keys})

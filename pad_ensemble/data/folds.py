@@ -1,6 +1,7 @@
 """Which fold each sample falls in."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -52,6 +53,16 @@ def plan_folds(samples: pd.DataFrame, count: int | None, by: FoldBy | None) -> F
     ]
     _require_sound(samples, folds, names)
     return FoldPlan(by, names, folds)
+
+
+def widest_folds(samples: pd.DataFrame, most: int) -> FoldPlan:
+    """By the first of the manifest's own folds, domains, subjects and videos that can make sound ones."""
+    if has(samples, "fold"):
+        return plan_folds(samples, None, "fold")
+    for by in ("domain", "subject"):
+        with suppress(PadError):
+            return plan_folds(samples, min(most, int(groups_by(samples, by).max()) + 1), by)
+    return plan_folds(samples, min(most, int(groups_by(samples, "video").max()) + 1), "video")
 
 
 def groups_by(samples: pd.DataFrame, by: FoldBy) -> Codes:

@@ -34,6 +34,11 @@ def group_codes(samples: pd.DataFrame) -> Codes:
     return pd.factorize(names, sort=True)[0]
 
 
+def named_groups(samples: pd.DataFrame) -> Codes | None:
+    """None where no subjects or videos are named."""
+    return None if grouping(samples) == "sample" else group_codes(samples)
+
+
 def video_codes(samples: pd.DataFrame) -> Codes | None:
     """One integer per video, or None where there are none. A row with none is a video of its own."""
     if not has(samples, "video"):

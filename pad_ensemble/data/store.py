@@ -17,7 +17,7 @@ from pad_ensemble.core.arrays import Codes, Flags
 from pad_ensemble.core.checksums import read_arrays
 from pad_ensemble.core.errors import DamagedFile, PadError
 from pad_ensemble.data.manifest import MODALITY_COLUMNS, box_in, column, has
-from pad_ensemble.imaging.faces import Box, Face, Pixels
+from pad_ensemble.imaging.faces import TIGHT, Box, Face, Pixels
 from pad_ensemble.imaging.images import Picture
 from pad_ensemble.imaging.loading import cut_faces, read_modalities
 from pad_ensemble.imaging.videos import VideoFrame
@@ -121,6 +121,10 @@ class PixelStore(Store):
                 faces[modality] = Face(pixels, Box(left, top, right, bottom) if right else None)
         return faces
 
+    def has_whole_frames(self) -> bool:
+        """Whether most of the files reach well beyond their box, however much of that is stored."""
+        return self.sizes is not None and has_context(self.index["rgb"], self.sizes)
+
     def check(self) -> None:
         """Reads every stored image, which raises if one is damaged."""
         for row in () if self.files else range(len(self)):
@@ -158,6 +162,13 @@ class JoinedStore(Store):
     def faces(self, row: int, modalities: Collection[str]) -> dict[str, Face]:
         store = self.stores[self.store_of_row[row]]
         return store.faces(int(self.row_in_store[row]), [each for each in modalities if each in store.index])
+
+
+def has_context(entries: Codes, sizes: Codes) -> bool:
+    """Whether most images of these heights and widths reach well beyond their box in the index."""
+    fields = dict(zip(FIELDS, entries.T, strict=True))
+    in_box = (fields["right"] - fields["left"]) * (fields["bottom"] - fields["top"])
+    return bool(np.mean((in_box > 0) & (in_box < TIGHT * sizes.prod(axis=1))) > 0.5)
 
 
 def pixel_digest(pixels: Pixels) -> int:

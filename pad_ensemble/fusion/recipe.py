@@ -8,6 +8,7 @@ from pad_ensemble.core.errors import unknown
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.fusion.normalisers import Normalisation
 from pad_ensemble.fusion.strategy import Strategy, find_strategy
+from pad_ensemble.metrics.domains import Balance
 
 
 class FusionRecipe(Settings):
@@ -17,6 +18,8 @@ class FusionRecipe(Settings):
     description: str = ""
     strategy: str
     normalise: Normalisation
+    # With "domain", each counts equally in the fit and the threshold, however many samples it has.
+    balance: Balance = "class"
 
     @model_validator(mode="after")
     def _check_the_strategys_keys(self) -> Self:

@@ -41,7 +41,7 @@ class ValScores:
         if len(self.is_attack) != rows or (self.subjects is not None and len(self.subjects) != rows):
             raise PadError(f"Val has {rows:,} rows of scores. Give one label, and one subject or none, for each.")
 
-    def rows(self, chosen: Codes | Flags) -> Self:
+    def rows(self, chosen: Codes | Flags | slice) -> Self:
         subjects = None if self.subjects is None else self.subjects[chosen]
         types = None if self.attack_types is None else self.attack_types[chosen]
         return replace(

@@ -1,5 +1,6 @@
 """Cutting views from a face. A view is size x size, with the three channels of each modality side by side."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import cv2
@@ -10,12 +11,13 @@ from pad_ensemble.imaging.views import Views
 
 # On a tight crop there is no context to keep, so this much of each edge stays visible.
 VISIBLE_EDGE = 0.2
+BORDERS = {"replicate": cv2.BORDER_REPLICATE, "mirror": cv2.BORDER_REFLECT_101, "black": cv2.BORDER_CONSTANT}
 
 
 def scoring_views(views: Views, faces: Mapping[str, Face]) -> Pixels:
     """The fixed views that a score is the mean of: count x size x size x channels."""
     canvas = _canvas(views, faces, views.planes)
-    if views.kind == "resize":
+    if views.kind != "patch":
         crops = [canvas]
     elif views.anchor == "spread":
         # Even quantiles of where training patches lie. Reaching the very corners would score mostly background.
@@ -33,7 +35,7 @@ def training_view(
 ) -> Pixels:
     """The view at a place given in 0-1. `modalities` may add target maps, which so get the same geometry."""
     canvas = _canvas(views, faces, modalities)
-    return canvas if views.kind == "resize" else _patch(_enlarged(canvas, views), views.size, down, across)
+    return canvas if views.kind != "patch" else _patch(_enlarged(canvas, views), views.size, down, across)
 
 
 def mirrored_to(pixels: Pixels, size: int) -> Pixels:
@@ -45,6 +47,14 @@ def mirrored_to(pixels: Pixels, size: int) -> Pixels:
 
 def _canvas(views: Views, faces: Mapping[str, Face], modalities: Sequence[str]) -> Pixels:
     """The modalities on top of each other. Sensors differ in resolution, so the first modality sets the size."""
+    if views.scales:
+        blank = np.zeros((views.size, views.size, 3), faces[modalities[0]].pixels.dtype)
+        crops = [
+            _scaled(views, faces[modality], scale) if modality in faces else blank
+            for modality in modalities
+            for scale in views.scales
+        ]
+        return np.concatenate(crops, axis=2)
     first = _region(views, faces[modalities[0]])
     if views.kind == "resize":
         first = _resized(first, views.size, views.size)
@@ -55,6 +65,51 @@ def _canvas(views: Views, faces: Mapping[str, Face], modalities: Sequence[str]) 
         for modality in modalities[1:]
     ]
     return np.concatenate([first, *others], axis=2)
+
+
+def _scaled(views: Views, face: Face, scale: float) -> Pixels:
+    pixels, box = face.with_margin(views.margin)
+    if box is None or not views.margin:
+        return _resized(face.tight(), views.size, views.size)
+    if views.kind == "window":
+        return cv2.resize(Face(pixels, _window(box, scale, *pixels.shape[:2])).tight(), (views.size, views.size))
+    square = _square(box, scale)
+    inside = square.clipped(*pixels.shape[:2])
+    left, top, right, bottom = np.abs(np.subtract(square, inside)).tolist()
+    padded = cv2.copyMakeBorder(Face(pixels, inside).tight(), top, bottom, left, right, BORDERS[views.padding])
+    method = (
+        cv2.INTER_AREA
+        if len(padded) > views.size
+        else cv2.INTER_LANCZOS4
+        if views.interpolation == "lanczos"
+        else cv2.INTER_LINEAR
+    )
+    return cv2.resize(
+        padded, (views.size, views.size), interpolation=cv2.INTER_LINEAR if views.interpolation == "linear" else method
+    )
+
+
+def _square(box: Box, scale: float) -> Box:
+    side = scale * max(box.right - box.left, box.bottom - box.top)
+    left, top = (math.floor((ends - side) / 2) for ends in (box.left + box.right, box.top + box.bottom))
+    return Box(left, top, left + math.ceil(side), top + math.ceil(side))
+
+
+def _window(box: Box, scale: float, height: int, width: int) -> Box:
+    """Silent-Face's crop, to the pixel: its corners are truncated, and both ends belong to it."""
+    scale = min(scale, (height - 1) / (box.bottom - box.top), (width - 1) / (box.right - box.left))
+
+    def span(start: int, stop: int, limit: int) -> tuple[int, int]:
+        middle, half = (start + stop) / 2, (stop - start) * scale / 2
+        low, high = middle - half, middle + half
+        if low < 0:
+            low, high = 0, high - low
+        if high > limit - 1:
+            low, high = low - (high - limit + 1), limit - 1
+        return int(low), int(high) + 1
+
+    (left, right), (top, bottom) = span(box.left, box.right, width), span(box.top, box.bottom, height)
+    return Box(left, top, right, bottom)
 
 
 def _region(views: Views, face: Face) -> Pixels:

@@ -11,6 +11,7 @@ import numpy as np
 
 from pad_ensemble.core.errors import PadError, cause_of
 from pad_ensemble.core.plugins import users_callable
+from pad_ensemble.core.weights import PUBLISHED, published_files
 from pad_ensemble.core.wording import option
 from pad_ensemble.imaging.boxes import GivenBox
 from pad_ensemble.imaging.crops import shrunk
@@ -19,7 +20,7 @@ from pad_ensemble.imaging.faces import Pixels
 Extent = Sequence[float]
 Detector = Callable[[Pixels], Iterable[Extent] | None]
 
-YUNET_REPOSITORY, YUNET_FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
+YUNET_FILE = PUBLISHED["yunet"].files[0].name
 # YuNet learnt on faces of about 10 to 300 pixels, so a frame is searched at several sizes, from a selfie's down.
 YUNET_SIDES = (320, 960, 2880)
 # OpenCV 4 gives garbage boxes on a frame of 32 pixels or thinner.
@@ -33,10 +34,10 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 class YuNet:
-    """OpenCV's detector, with weights from a file or else from Hugging Face."""
+    """OpenCV's detector, with weights from a file or else the published ones."""
 
     def __init__(self, weights: str | Path | None = None, confidence: float = 0.8) -> None:
-        weights = weights or _downloaded_yunet()
+        weights = weights or _published_yunet()
         try:
             # From bytes, since OpenCV cannot open a non-ASCII path on Windows.
             content = np.frombuffer(Path(weights).read_bytes(), np.uint8)
@@ -119,13 +120,8 @@ def _opencv_silenced() -> Iterator[None]:
         logging.setLogLevel(level)
 
 
-def _downloaded_yunet() -> str:
-    from huggingface_hub import hf_hub_download
-
+def _published_yunet() -> Path:
     try:
-        return hf_hub_download(YUNET_REPOSITORY, YUNET_FILE)
-    except Exception as error:  # The hub's client raises errors of several libraries.
-        raise PadError(
-            f"YuNet's weights could not be downloaded from {YUNET_REPOSITORY} ({cause_of(error)}). Give a copy with "
-            f"{option('detector', YUNET_FILE)}, or use {option('detector', 'lbp')}, which needs no download."
-        ) from None
+        return published_files("yunet")[0]
+    except PadError as problem:
+        raise PadError(f"{problem} Or use {option('detector', 'lbp')}, which needs no download.") from None

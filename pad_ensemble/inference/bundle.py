@@ -120,7 +120,12 @@ def write_bundle(
     operating_point: OperatingPoint,
     cascade: bool,
 ) -> Bundle:
-    val = safetensors.numpy.save({"scores": np.ascontiguousarray(ensemble.val), "is_attack": ensemble.val_is_attack})
+    val = safetensors.numpy.save(
+        {
+            "scores": np.ascontiguousarray(ensemble.val[ensemble.counted]),
+            "is_attack": ensemble.val_is_attack[ensemble.counted],
+        }
+    )
     members = [
         BundledMember(
             **dict(member),

@@ -1,7 +1,7 @@
 """An ensemble ready to run, whether its members come from a workspace or from a bundle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -27,11 +27,13 @@ class Ensemble:
     scorers: Sequence[Scorer]
     val: Floats
     val_is_attack: Flags
+    # The rows of `val` that they are fitted on, where some count more than once.
+    counted: Codes | slice = field(default_factory=lambda: slice(None))
 
     @cached_property
     def cascade(self) -> Cascade:
         # FLOPs, since timings would make the order, and so the scores, differ from one machine to the next.
-        return Cascade.fit(self.fusion, self.val, [member.flops for member in self.members])
+        return Cascade.fit(self.fusion, self.val[self.counted], [member.flops for member in self.members])
 
     @cached_property
     def needs(self) -> Needs:
@@ -43,7 +45,7 @@ class Ensemble:
         return limits_for(self.members)
 
     def threshold_at(self, point: OperatingPoint) -> float:
-        return point.threshold(self.fusion.apply(self.val), self.val_is_attack)
+        return point.threshold(self.fusion.apply(self.val[self.counted]), self.val_is_attack[self.counted])
 
     def score(self, source: FaceSource, rows: Codes, stop_around: float | None = None) -> tuple[Floats, Floats]:
         """The fused scores and the members'. Given a threshold, the cascade runs, and skipped members have NaN."""

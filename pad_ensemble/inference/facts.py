@@ -5,10 +5,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from pad_ensemble.core.errors import first_few
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.imaging.views import Levels, Views
-from pad_ensemble.inference.quality import RULES, Limits, limits_of, strictest
+from pad_ensemble.inference.quality import Limits, limits_of, require_known_limits, strictest
 
 
 class MemberFacts(Settings):
@@ -25,8 +24,7 @@ class MemberFacts(Settings):
 
     @model_validator(mode="after")
     def _check_limits(self) -> Self:
-        if strange := self.limits.keys() - RULES.keys():
-            raise ValueError(f"unknown limits: {first_few(sorted(strange))}")
+        require_known_limits(self.limits)
         return self
 
     @property

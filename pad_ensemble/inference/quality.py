@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pad_ensemble.core.arrays import Flags, Floats
+from pad_ensemble.core.errors import unknown
 
 
 class Measures(NamedTuple):
@@ -93,6 +94,13 @@ def limits_of(ranges: Ranges, sees_colour: bool) -> Limits:
             end = low if rule.side == "least" else high
             limits[name] = rule.strictest([rule.scale * end + rule.offset, rule.floor])
     return limits
+
+
+def require_known_limits(limits: Limits) -> None:
+    """For the validators of settings."""
+    for name in limits:
+        if name not in RULES:
+            raise ValueError(unknown("limit", name, RULES))
 
 
 def strictest(members: Iterable[Mapping[str, float]]) -> Limits:

@@ -1,5 +1,6 @@
 """Running an ONNX graph as a scorer, without torch."""
 
+import math
 import os
 
 import numpy as np
@@ -16,7 +17,7 @@ INPUT, OUTPUT = "views", "logits"
 ERRORS_ONLY = 3
 
 
-def onnx_scorer(name: str, graph: bytes, views: Views) -> Scorer:
+def onnx_session(name: str, graph: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ERRORS_ONLY
     options.intra_op_num_threads = cpu_count(only_physical_cores=True)
@@ -25,13 +26,20 @@ def onnx_scorer(name: str, graph: bytes, views: Views) -> Scorer:
     # A graph may name other files to take its weights from. Ours never do, so give it nowhere to look.
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     try:
-        session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors have no base class of their own.
         raise PadError(f"onnxruntime cannot load {name} ({cause_of(error)}). Upgrade it, or export again.") from None
-    if [each.shape[1:] for each in session.get_inputs()] != [[views.size, views.size, 3 * len(views.planes)]]:
+
+
+def onnx_scorer(name: str, graph: bytes, views: Views) -> Scorer:
+    session = onnx_session(name, graph)
+    if [each.shape[1:] for each in session.get_inputs()] != [[views.size, views.size, views.channels]]:
         raise PadError(f"The graph of {name} does not take the views that its settings describe. Export again.")
+    takes_one_view = session.get_inputs()[0].shape[0] == 1
 
     def run(pixels: Pixels) -> Floats:
-        return session.run([OUTPUT], {INPUT: pixels.astype(np.float32)})[0].astype(np.float64)
+        passes = pixels[:, None] if takes_one_view else [pixels]
+        logits = [session.run([OUTPUT], {INPUT: views.astype(np.float32)})[0] for views in passes]
+        return np.concatenate(logits, dtype=np.float64)
 
-    return Scorer(views, run)
+    return Scorer(views, run, heads=math.prod(session.get_outputs()[0].shape[1:]))

@@ -1,6 +1,6 @@
 """The one scoring loop. It reads each face once, however many members look at it, and needs no torch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -26,9 +26,11 @@ class FaceSource(Protocol):
 @dataclass(frozen=True)
 class Scorer:
     views: Views
-    # From views of raw pixels to one logit of attack for each.
+    # From views of raw pixels to one logit of attack for each, or to a row with one for each head.
     run: Callable[[Pixels], Floats]
     pass_pixels: int = CPU_PASS_PIXELS
+    # Copies that share an encoder are the heads of one scorer, so that it runs once for them all.
+    heads: int = 1
 
     @classmethod
     def mean_of(cls, copies: Sequence["Scorer"]) -> "Scorer":
@@ -37,33 +39,45 @@ class Scorer:
             return copies[0]
         return replace(copies[0], run=lambda views: np.mean([copy.run(views) for copy in copies], axis=0))
 
+    def each_head(self) -> list["Scorer"]:
+        def alone(head: int) -> Scorer:
+            return replace(self, run=lambda views: self.run(views)[:, head], heads=1)
+
+        return [self] if self.heads == 1 else [alone(head) for head in range(self.heads)]
+
     @property
     def views_per_pass(self) -> int:
         return max(self.pass_pixels // self.views.size**2, FEWEST_VIEWS_PER_PASS)
 
-    def logits(self, views: Pixels) -> Floats:
-        """The mean logit of each face, given the views of all faces end to end."""
+    def outputs(self, views: Pixels) -> Floats:
+        """A row for each face, the mean over its views, given the views of all faces end to end."""
         passes = np.array_split(views, -(-len(views) // self.views_per_pass))
-        logits = np.concatenate([self.run(some) for some in passes], dtype=np.float64)
-        return logits.reshape(-1, self.views.count).mean(axis=1)
+        outputs = np.concatenate([self.run(some) for some in passes], dtype=np.float64)
+        return outputs.reshape(len(views) // self.views.count, self.views.count, -1).mean(axis=1)
 
 
 def score_rows(scorers: Sequence[Scorer], source: FaceSource, rows: Codes, what: str) -> Floats:
     """Logits of attack: rows x scorers."""
+    parts = [
+        np.column_stack([each.mean(axis=1) for each in outputs]) for outputs in outputs_of(scorers, source, rows, what)
+    ]
+    return np.concatenate([np.empty((0, len(scorers))), *parts])
+
+
+def outputs_of(scorers: Sequence[Scorer], source: FaceSource, rows: Codes, what: str) -> Iterator[list[Floats]]:
+    """Each scorer's outputs, for a few of the rows at a time."""
     modalities = list(dict.fromkeys(modality for scorer in scorers for modality in scorer.views.planes))
     at_once = min(4 * min(-(-each.views_per_pass // each.views.count) for each in scorers), MOST_FACES_AT_ONCE)
 
-    def cut(start: int) -> tuple[int, list[Pixels]]:
+    def cut(start: int) -> list[Pixels]:
         faces = [source.faces(row, modalities) for row in rows[start : start + at_once].tolist()]
-        return start, [np.concatenate([scoring_views(scorer.views, face) for face in faces]) for scorer in scorers]
+        return [np.concatenate([scoring_views(scorer.views, face) for face in faces]) for scorer in scorers]
 
-    logits = np.empty((len(rows), len(scorers)))
     with progress_bar(what, len(rows), "image") as bar:
-        for start, views in prefetched(cut, range(0, len(rows), at_once)):
-            for place, scorer in enumerate(scorers):
-                logits[start : start + at_once, place] = scorer.logits(views[place])
-            bar.update(min(at_once, len(rows) - start))
-    return logits
+        for views in prefetched(cut, range(0, len(rows), at_once)):
+            outputs = [scorer.outputs(own) for scorer, own in zip(scorers, views, strict=True)]
+            bar.update(len(outputs[0]))
+            yield outputs
 
 
 def logits_by_copy(
@@ -73,7 +87,7 @@ def logits_by_copy(
     if copy_of_rows is None:
         return score_rows([Scorer.mean_of(copies)], store, rows, what)[:, 0]
     logits = np.empty(len(rows))
-    for place, copy in enumerate(copies):
+    for place, copy in enumerate(head for each in copies for head in each.each_head()):
         own = copy_of_rows[rows] == place
         logits[own] = score_rows([copy], store, rows[own], what)[:, 0]
     return logits

@@ -31,7 +31,14 @@ def ensemble_of(workspace: Workspace, fusion: Fusion, copies: Sequence[Sequence[
     members, val = runnable_members(workspace, fusion), fitted_on(workspace, fusion)
     facts = [facts for member in members if (facts := member.facts())]
     scorers = [Scorer.mean_of(each) for each in copies]
-    return Ensemble(fusion.fitted, facts, scorers, row_scores(workspace, members, val), attack_flags(val.rows))
+    return Ensemble(
+        fusion.fitted,
+        facts,
+        scorers,
+        row_scores(workspace, members, val),
+        attack_flags(val.rows),
+        val.counted(fusion.settings.balance, frames=True),
+    )
 
 
 def torch_ensemble(workspace: Workspace, fusion_name: str | None = None, device: str | None = None) -> Ensemble:

@@ -8,7 +8,7 @@ from pad_ensemble.core.arrays import Flags
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import FITTING_ROLES, HELD_OUT, VAL
-from pad_ensemble.data.groups import group_codes, grouping
+from pad_ensemble.data.groups import named_groups
 from pad_ensemble.data.manifest import attack_types
 from pad_ensemble.fusion import ValScores
 from pad_ensemble.members.member import Member
@@ -58,7 +58,7 @@ def val_scores(
         tuple(member.scale for member in members),
         member_scores(workspace, members, selection, device),
         selection.is_attack,
-        None if grouping(samples) == "sample" else group_codes(samples),
+        named_groups(samples),
         attack_types(samples),
     )
 

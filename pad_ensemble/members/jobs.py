@@ -14,7 +14,7 @@ from pad_ensemble.core.files import file_name
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.wording import option, switch
 from pad_ensemble.data.folds import FoldBy
-from pad_ensemble.members.member import Member
+from pad_ensemble.members.member import Member, stored_recipe
 from pad_ensemble.members.starts import Start, find_start
 from pad_ensemble.recipes.files import flattened, recipe_name
 from pad_ensemble.recipes.member import MemberRecipe, ScheduleName, load_member_recipe, with_a_size_that_fits
@@ -104,10 +104,6 @@ class Job:
         training, new = member.trainings[0], self.settings()
         old = _settings(stored_recipe(member), training.model_dump(include=set(self.origins)))
         return [f"{key} was {old.get(key)}" for key in sorted({*old, *new}) if old.get(key) != new.get(key)]
-
-
-def stored_recipe(member: Member) -> MemberRecipe:
-    return MemberRecipe.checked(member.trainings[0].recipe, f"The stored recipe of {member.name}")
 
 
 def plan_job(

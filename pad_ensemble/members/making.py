@@ -13,12 +13,13 @@ from pad_ensemble.core.files import write_bytes
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.progress import log, show_progress
 from pad_ensemble.core.wording import option, speaking_as_command, speaks_as_command, switch
-from pad_ensemble.data.manifest import attack_types
+from pad_ensemble.data.manifest import attack_types, column
 from pad_ensemble.members.jobs import Job
 from pad_ensemble.members.kinds.folds import Folds
 from pad_ensemble.members.kinds.trained import Trained
 from pad_ensemble.members.member import Member
 from pad_ensemble.members.networks import train_network
+from pad_ensemble.members.probing import fit_probes
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.members.runs import Plan, finished_member
 from pad_ensemble.members.scores import row_scores
@@ -40,10 +41,14 @@ def make_members(workspace: Workspace, jobs: Sequence[Job]) -> list[Member]:
     for plan in plans:
         with ExitStack() as locks:
             finished = ranks.on_first(partial(_claimed, plan, locks))
-            members.append(
-                finished or _assembled(plan, [train_network(plan, fold, ranks) for fold in plan.runs], ranks)
-            )
+            members.append(finished or _assembled(plan, _networks(plan, ranks), ranks))
     return members
+
+
+def _networks(plan: Plan, ranks: Ranks) -> list[Trained]:
+    if plan.job.recipe.kind == "probe":
+        return ranks.on_first(partial(fit_probes, plan, ranks.device))
+    return [train_network(plan, fold, ranks) for fold in plan.runs]
 
 
 def _claimed(plan: Plan, locks: ExitStack) -> Member | None:
@@ -55,6 +60,12 @@ def _claimed(plan: Plan, locks: ExitStack) -> Member | None:
         )
         if unused := sorted({split.source for split in plan.train.splits} - member.sources):
             log.warning(f"{member.name} has not trained on {first_few(unused)}. For that, add {switch('force')}.")
+    elif (
+        plan.folds and plan.folds.by == "subject" and (nameless := (column(plan.train.samples, "subject") == "").sum())
+    ):
+        log.warning(
+            f"{nameless:,} samples have no subject, so one person may be in several folds, which flatters figures."
+        )
     return member
 
 
@@ -69,14 +80,17 @@ def _side_by_side(plans: Sequence[Plan], devices: Sequence[str], ranks: Ranks) -
         for device in devices:
             free.put(device)
         manner = (plans[0].workspace.root.resolve(), log.isEnabledFor(logging.INFO), speaks_as_command())
-        tasks = [
-            delayed(_on_a_free_device)(plan.job, fold, free, *manner)
-            for plan, member in zip(plans, finished, strict=True)
-            for fold in (() if member else plan.runs)
+        # The folds of a probe share their work, which this process does.
+        farmed_out = [
+            plan for plan, member in zip(plans, finished, strict=True) if not member and plan.job.recipe.kind != "probe"
         ]
+        tasks = [delayed(_on_a_free_device)(plan.job, fold, free, *manner) for plan in farmed_out for fold in plan.runs]
         networks = Parallel(n_jobs=len(devices), batch_size=1, return_as="generator")(tasks)
         members = [
-            member or _assembled(plan, [next(networks) for _ in plan.runs], ranks)
+            member
+            or _assembled(
+                plan, [next(networks) for _ in plan.runs] if plan in farmed_out else _networks(plan, ranks), ranks
+            )
             for plan, member in zip(plans, finished, strict=True)
         ]
         list(networks)  # joblib warns of a generator that is not run to its end.

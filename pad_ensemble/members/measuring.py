@@ -10,7 +10,7 @@ import pandas as pd
 
 from pad_ensemble.core.arrays import Codes, Flags, Floats, Words
 from pad_ensemble.core.errors import PadError, first_few
-from pad_ensemble.data.groups import group_codes, grouping, video_codes
+from pad_ensemble.data.groups import named_groups, video_codes
 from pad_ensemble.data.manifest import attack_flags, attack_types
 from pad_ensemble.inference.quality import Declined
 from pad_ensemble.members.fused import fitted_on
@@ -50,7 +50,7 @@ class Judged:
 
     @cached_property
     def groups(self) -> Codes | None:
-        return None if grouping(self.samples) == "sample" else group_codes(self.samples)
+        return named_groups(self.samples)
 
     @cached_property
     def videos(self) -> Codes:
@@ -130,5 +130,9 @@ def scored_models(
             member_scores(workspace, [members[column_of[name]] for name in fusion.members], rows, device)
         )
         hard = fusion.fitted.hard_cases(inputs)
-        models.append(Scored(fusion.name, "fusion", reported, fusion.fitted.apply(inputs), judged(rows), own, hard))
+        counted = rows.counted(fusion.settings.balance)
+        fitted_to = judged(rows) if isinstance(counted, slice) else Judged(rows.samples.iloc[counted])
+        models.append(
+            Scored(fusion.name, "fusion", reported, fusion.fitted.apply(inputs), fitted_to, own[counted], hard)
+        )
     return models, readable

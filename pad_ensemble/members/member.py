@@ -1,13 +1,13 @@
 """The one interface of members. A member is its record, as stored in `member.json`, with what it can do."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
 
-from pad_ensemble.core.arrays import Codes
+from pad_ensemble.core.arrays import Codes, Floats
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.fingerprints import Digest, fingerprint
 from pad_ensemble.core.plugins import load_plugin
@@ -17,6 +17,7 @@ from pad_ensemble.fusion import Scale
 from pad_ensemble.imaging.views import SCORING_VERSION
 from pad_ensemble.inference.facts import MemberFacts
 from pad_ensemble.metrics.videos import Pooling
+from pad_ensemble.recipes.member import MemberRecipe
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.member_folders import MemberFolder
 from pad_ensemble.workspace.records import Dataset, Split, Training
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
     from pad_ensemble.inference.scoring import Scorer
     from pad_ensemble.workspace.selections import Selection
+
+KINDS_PACKAGE = "pad_ensemble.members.kinds"
 
 
 class Member(Settings):
@@ -53,6 +56,9 @@ class Member(Settings):
         draft = cls.checked({**settings, "fingerprint": fingerprint()}, f"The settings of {settings['name']}")
         return draft.model_copy(update={"fingerprint": fingerprint(draft.model_dump(mode="json", exclude={"name"}))})
 
+    def install(self, workspace: Workspace) -> None:
+        """For `add-member`: puts what it needs into its folder. `files` names those."""
+
     # What it can score, and how.
 
     def facts(self) -> MemberFacts | None:
@@ -70,6 +76,19 @@ class Member(Settings):
     def copy_of_rows(self, workspace: Workspace, split: Split) -> Codes | None:
         """Where only one of its copies may score each row of a split, which one."""
         return None
+
+    def logits_at_hand(self, workspace: Workspace, split: Split, device: "torch.device") -> Floats | None:
+        """rows x copies, where it has a shorter way to them than running its scorers."""
+        return None
+
+    @classmethod
+    def merged(cls, copies: Sequence[Self]) -> Sequence["Member"]:
+        """Members whose scorers do the work of these copies. Copies that share an encoder become one."""
+        return copies
+
+    def looks_beyond_store(self, split: Split) -> bool:
+        facts = self.facts()
+        return facts is not None and split.stores_less_than(facts.views.margin)
 
     # What it has seen.
 
@@ -128,5 +147,9 @@ class Member(Settings):
         return self.origin
 
 
+def stored_recipe(member: Member) -> MemberRecipe:
+    return MemberRecipe.checked(member.trainings[0].recipe, f"The stored recipe of {member.name}")
+
+
 def find_kind(name: str) -> type[Member]:
-    return load_plugin("pad_ensemble.members.kinds", "kind of member", name).KIND
+    return load_plugin(KINDS_PACKAGE, "kind of member", name).KIND

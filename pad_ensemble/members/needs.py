@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from pad_ensemble.core.errors import first_few
 from pad_ensemble.core.wording import change, command, option, switch
+from pad_ensemble.imaging.views import Views
 from pad_ensemble.inference.facts import MemberFacts
 from pad_ensemble.members.member import Member
 from pad_ensemble.members.roster import Roster
@@ -44,13 +45,8 @@ def why_unfit(workspace: Workspace, facts: MemberFacts, split: Split) -> str | N
         return f"The {split.name} split has scores but no images for {facts.name}. Add them with prepare."
     if reason := why_misframed(facts, split):
         return reason
-    if split.usable_margin < facts.views.margin:
-        return (
-            f"{facts.name} trains with a margin of {facts.views.margin:g} around the face, and {split.name} has "
-            f"{split.usable_margin:g}. Prepare that split from whole frames, with boxes and as much "
-            f"{option('margin')}. For "
-            f"tight crops, train with {change('views.margin', 0)}."
-        )
+    if reason := why_too_tight(workspace, facts.name, facts.views, split):
+        return reason
     if reason := why_lacking(workspace, facts.name, facts.views.planes, split):
         return reason
     store = workspace.splits.store(split)
@@ -60,11 +56,22 @@ def why_unfit(workspace: Workspace, facts: MemberFacts, split: Split) -> str | N
     return None
 
 
+def why_too_tight(workspace: Workspace, member: str, views: Views, split: Split) -> str | None:
+    is_stored = split.has_context and views.margin <= split.margin
+    if not views.margin or is_stored or workspace.splits.store(split).has_whole_frames():
+        return None
+    return (
+        f"{member} needs a margin of {views.margin:g} around the face, which {split.name} lacks. Prepare that split "
+        f"from whole frames, with boxes or {switch('detect')}. For tight crops, train a member with "
+        f"{change('views.margin', 0)}."
+    )
+
+
 def why_misframed(facts: MemberFacts, split: Split) -> str | None:
     if not (facts.on_boxes and split.framing == "unstated" and split.modalities):
         return None
     return (
-        f"{facts.name} trains on boxes, and {split.name} has none. Prepare it with {switch('cropped')} if its images "
+        f"{facts.name} knows faces by their boxes, and {split.name} has none. Prepare it with {switch('cropped')} if its images "
         f"are face crops, or with {option('boxes', 'FILE')} or {switch('detect')} if they are whole frames, which "
         "would get wrong scores as they are."
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, unknown
 from pad_ensemble.core.files import read_record
+from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.members.member import Member, find_kind
@@ -68,7 +69,10 @@ class Roster:
         )
 
     def scores_file(self, member: Member, split: Split) -> Path:
-        return self.folders[member.name].scores_file(member.scores_made_by(split), split)
+        made_by = member.scores_made_by(split)
+        if member.looks_beyond_store(split):
+            made_by = fingerprint(made_by, split.frames)
+        return self.folders[member.name].scores_file(made_by, split)
 
 
 def read_member(folder: MemberFolder) -> Member:

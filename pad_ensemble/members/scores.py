@@ -1,6 +1,8 @@
 """Members' scores on a selection, computed where they are not cached. torch is imported only to compute some."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from pad_ensemble.metrics.videos import pool_by_clip
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import Split
 from pad_ensemble.workspace.selections import Selection
+
+if TYPE_CHECKING:
+    from pad_ensemble.training.ranks import Ranks
 
 
 def member_scores(
@@ -46,30 +51,14 @@ def row_scores(
 
 
 def _computed(workspace: Workspace, members: Sequence[Member], split: Split, device: str | None) -> dict[str, Floats]:
-    from pad_ensemble.inference.scoring import Scorer, logits_by_copy, score_rows
     from pad_ensemble.training.ranks import Ranks
 
-    ranks, store = Ranks.join(device), workspace.splits.store(split)
-    copies = {member.name: member.scorers(workspace, ranks.device) for member in members}
-    assigned = {member.name: member.copy_of_rows(workspace, split) for member in members}
-    together, apart = ([name for name in copies if (assigned[name] is None) == side] for side in (True, False))
-    log.info(f"Scoring the {split.samples:,} samples of {split.name} with {first_few(copies)}")
-
-    def logits_of(rows: Codes) -> Floats:
-        """Members that score every row share one reading of the faces."""
-        shared = (
-            [score_rows([Scorer.mean_of(copies[name]) for name in together], store, rows, split.name)]
-            if together
-            else []
-        )
-        return np.column_stack(
-            [*shared, *(logits_by_copy(copies[name], assigned[name], store, rows, split.name) for name in apart)]
-        )
-
-    readable, scores = np.flatnonzero(store.holds("rgb")), {}
-    for name, logits in zip(together + apart, ranks.shared_out(logits_of, readable).T, strict=True):
+    ranks = Ranks.join(device)
+    log.info(f"Scoring the {split.samples:,} samples of {split.name} with {first_few(each.name for each in members)}")
+    readable, scores = np.flatnonzero(workspace.splits.store(split).holds("rgb")), {}
+    for name, logits in _logits(workspace, members, split, readable, ranks).items():
         if not np.isfinite(logits).all():
-            raise PadError(f"The scores of {name} on {split.name} are not all finite. Train again.")
+            raise PadError(f"The scores of {name} on {split.name} are not all finite. Train or add it again.")
         scores[name] = np.full(split.rows, np.nan)
         scores[name][readable] = probability(logits)
 
@@ -79,3 +68,26 @@ def _computed(workspace: Workspace, members: Sequence[Member], split: Split, dev
 
     ranks.on_first(save)
     return scores
+
+
+def _logits(
+    workspace: Workspace, members: Sequence[Member], split: Split, rows: Codes, ranks: "Ranks"
+) -> dict[str, Floats]:
+    from pad_ensemble.inference.scoring import Scorer, logits_by_copy, score_rows
+
+    margin = max(facts.views.margin for member in members if (facts := member.facts()))
+    store, logits, scoring_every_row = workspace.splits.store_reaching(split, margin), {}, {}
+    for member in members:
+        assigned = member.copy_of_rows(workspace, split)
+        if (table := ranks.on_first(partial(member.logits_at_hand, workspace, split, ranks.device))) is not None:
+            logits[member.name] = table[rows].mean(axis=1) if assigned is None else table[rows, assigned[rows]]
+        elif assigned is None:
+            scoring_every_row[member.name] = Scorer.mean_of(member.scorers(workspace, ranks.device))
+        else:
+            by_copy = partial(logits_by_copy, member.scorers(workspace, ranks.device), assigned, store, what=split.name)
+            logits[member.name] = ranks.shared_out(by_copy, rows)
+    if scoring_every_row:
+        # These share one reading of the faces.
+        table = ranks.shared_out(partial(score_rows, list(scoring_every_row.values()), store, what=split.name), rows)
+        logits |= dict(zip(scoring_every_row, table.T, strict=True))
+    return logits

@@ -80,6 +80,8 @@ def carry_scores_over(workspace: Workspace, before: Dataset, after: Dataset) -> 
     for name, old in before.splits.items():
         new = after.splits[name]
         lacking = [each for each in members if roster.has_scores(each, old) and not roster.has_scores(each, new)]
+        if old.frames != new.frames:
+            lacking = [each for each in lacking if not each.looks_beyond_store(new)]
         with suppress(DamagedFile):  # They are then computed or imported again.
             rows = {
                 blind: _old_rows(workspace, old, new, blind) for blind in {each.facts() is None for each in lacking}

@@ -1,14 +1,18 @@
 """Error rates of each camera or data set, all at one threshold."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from pad_ensemble.core.arrays import Flags, Floats, Words
+from pad_ensemble.core.arrays import Codes, Flags, Floats, Words
 from pad_ensemble.metrics import Metric
 from pad_ensemble.metrics.decisions import wrong_decisions
 from pad_ensemble.metrics.measuring import measure
 
+# What counts equally: the two classes, or within each of them every domain too.
+Balance = Literal["class", "domain"]
+MOST_OF_A_GROUP = 100_000
 RATES = ("apcer", "bpcer", "acer", "auc")
 
 
@@ -60,3 +64,11 @@ def measure_by_domain(
         mean={rate: float(np.mean(values)) if values else None for rate, values in known.items()},
         worst={rate: (min if rate == "auc" else max)(values, default=None) for rate, values in known.items()},
     )
+
+
+def evened_rows(is_attack: Flags, domains: Codes, order: Codes) -> Codes:
+    """Rows, some of them repeated, with as many of each class from every domain. `order` says which repeat first."""
+    groups = 2 * domains[order] + is_attack[order]
+    members = [order[groups == group] for group in np.unique(groups)]
+    size = min(max(map(len, members)), MOST_OF_A_GROUP)
+    return np.sort(np.concatenate([rows[np.arange(size) * len(rows) // size] for rows in members]))

@@ -43,6 +43,17 @@ class Classifier(nn.Module):
         return outputs if isinstance(outputs, Mapping) else {"label": outputs}
 
 
+class ReadOut(nn.Module):
+    """A head on a member's features, in place of its own. Without a head, it gives the features."""
+
+    def __init__(self, member: Classifier, head: nn.Module | None = None) -> None:
+        super().__init__()
+        self.member, self.head = member, head or nn.Identity()
+
+    def forward(self, views: Tensor) -> Tensor:
+        return self.head(output_named(self.member.outputs(to_images(views, self.member.per_white)), "features").float())
+
+
 def per_channel(white_levels: Sequence[float]) -> Tensor:
     """One number for a single modality, since multiplying by it is several times faster than by one a channel."""
     factors = 1 / torch.tensor(white_levels, dtype=torch.float32)

@@ -34,6 +34,27 @@ class CentralDifferenceConv(nn.Conv2d):
         return plain.train(self.training)
 
 
+class LowRankAdapted(nn.Module):
+    """A linear layer plus a learnt change of low rank (Hu et al., 2021)."""
+
+    def __init__(self, layer: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.layer = layer
+        self.down, self.up = (
+            nn.Linear(layer.in_features, rank, bias=False),
+            nn.Linear(rank, layer.out_features, bias=False),
+        )
+        nn.init.zeros_(self.up.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layer(x) + self.up(self.down(x))
+
+    def as_plain(self) -> nn.Linear:
+        plain = copy.deepcopy(self.layer)
+        plain.weight.data += self.up.weight.data @ self.down.weight.data
+        return plain
+
+
 class Normalise(nn.Module):
     """From pixels in 0-1 to what a network expects. It is inside the network, so weights and exports carry it."""
 
@@ -92,11 +113,11 @@ def conv_bn_relu(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) ->
 
 
 def folded_for_scoring(network: Network) -> Network:
-    """A copy for inference, with central differences and BatchNorms merged into plain convolutions."""
+    """A copy for inference, with central differences, adapters and BatchNorms merged into plain layers."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
     for parent in list(network.modules()):
         for name, child in list(parent.named_children()):
-            if isinstance(child, CentralDifferenceConv):
+            if isinstance(child, CentralDifferenceConv | LowRankAdapted):
                 setattr(parent, name, child.as_plain())
         for conv_name, norm_name in _conv_then_norm(parent):
             convolution, norm = getattr(parent, conv_name), getattr(parent, norm_name, None)

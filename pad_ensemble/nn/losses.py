@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 import torch
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -145,6 +146,23 @@ class Triplet(Loss):
         return mean_where(excess, live_pairs[:, :, None] * attack * (excess > 0))
 
 
+class Contrastive(Loss):
+    """The supervised contrastive loss (Khosla et al., 2020). Two samples belong together if they share domain and label."""
+
+    needs_hard_labels = True
+
+    def __init__(self, example: Outputs, *, output: str = "features", temperature: PositiveFloat = 0.1) -> None:
+        super().__init__(example, [output], "domain_and_label")
+        self.temperature = temperature
+
+    def term(self, output: Tensor, target: Target, place: int) -> Tensor:
+        directions, itself = functional.normalize(output), torch.eye(len(output), device=output.device)
+        log_shares = (directions @ directions.T / self.temperature - 1e4 * itself).log_softmax(dim=1)
+        together = target.values @ target.values.T - itself
+        partners = together.sum(dim=1)
+        return mean_where(-(together * log_shares).sum(dim=1) / partners.clamp(min=1), partners > 0)
+
+
 class ArcFace(Loss):
     """Cross-entropy on the angles to two learnt directions, with a margin added to the true class's angle."""
 
@@ -210,6 +228,7 @@ LOSSES: dict[str, type[Loss]] = {
     "cue-regression": CueRegression,
     "cue-size": CueSize,
     "triplet": Triplet,
+    "contrastive": Contrastive,
     "arcface": ArcFace,
     "centre": Centre,
 }

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from pad_ensemble.core.errors import PadError, cause_of, not_known
+from pad_ensemble.core.weights import PUBLISHED, in_folder, published_files
 from pad_ensemble.core.wording import change, option, switch
 from pad_ensemble.nn.layers import Normalise
+from pad_ensemble.nn.pretrained import backbone_file, source_for_timm
 
 RESNET_CHANNELS = (64, 128, 256, 512)
 
@@ -37,11 +40,23 @@ class Task:
             raise PadError(not_known("timm model", architecture, timm.list_models()))
         if self.width != 1:
             options["channels"] = tuple(map(self.scaled, RESNET_CHANNELS))
-        if self.pretrained and self.weights:
-            options["pretrained_cfg_overlay"] = {"file": self.weights}
         options = {"num_classes": 0, "in_chans": self.channels} | options
+        file = self._weights_file(name) if self.pretrained and self.width == 1 else None
         with self.loading_weights(name):
+            if file:
+                options["pretrained_cfg_overlay"] = source_for_timm(file, self.size)
             return timm.create_model(name, pretrained=self.pretrained, **options)
+
+    def _weights_file(self, name: str) -> Path | None:
+        """None where timm is to find the weights."""
+        if self.weights:
+            return Path(self.weights)
+        if name not in PUBLISHED:
+            return in_folder(file) if (file := backbone_file(name)) else None
+        try:
+            return published_files(name)[0]
+        except PadError as problem:
+            raise PadError(f"{problem} {_ways_out()}") from None
 
     def normalise_for(self, backbone: Any) -> Normalise:
         return Normalise(self.channels, backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
@@ -59,7 +74,12 @@ class Task:
                 raise
             how = f"loaded from {self.weights}" if self.weights else "downloaded"
             raise PadError(
-                f"The pretrained weights of {name} could not be {how} ({cause_of(error)}). Give a copy of them with "
-                f"{option('weights', 'FILE')} (in run, {change('MEMBER.network.weights', 'FILE')}), or start from "
-                f"random weights with {switch('no-pretrained')}."
+                f"The pretrained weights of {name} could not be {how} ({cause_of(error)}). {_ways_out()}"
             ) from None
+
+
+def _ways_out() -> str:
+    return (
+        f"You can give a copy of them with {option('weights', 'FILE')} (in run, {change('MEMBER.network.weights', 'FILE')}), "
+        f"or start from random weights with {switch('no-pretrained')}."
+    )

@@ -9,8 +9,14 @@ from typing import Any, Literal
 from pad_ensemble.core.errors import PadError, unknown
 from pad_ensemble.core.wording import option
 
-Folder = Literal["models", "fusion", "pipelines", "submissions"]
-KINDS: dict[Folder, str] = {"models": "member", "fusion": "strategy", "pipelines": "pipeline", "submissions": "format"}
+Folder = Literal["models", "pretrained", "fusion", "pipelines", "submissions"]
+KINDS: dict[Folder, str] = {
+    "models": "member",
+    "pretrained": "ready-made",
+    "fusion": "strategy",
+    "pipelines": "pipeline",
+    "submissions": "format",
+}
 MAX_RECIPE_BYTES = 1 << 20
 
 
@@ -48,17 +54,6 @@ def read_recipe(file: Path) -> dict[str, Any]:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise PadError(f"{file} is not valid UTF-8 TOML: {error}") from None
-
-
-def catalogue() -> dict[str, dict[str, dict[str, str]]]:
-    """For each kind (member, strategy, pipeline, format), each recipe's description and file."""
-    return {
-        kind: {
-            name: {"description": read_recipe(file)["description"], "file": str(file)}
-            for name, file in built_in(folder).items()
-        }
-        for folder, kind in KINDS.items()
-    }
 
 
 def beside(file: Path, name: str) -> str:

@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, NonNegativeFloat, model_validator
 
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.imaging.views import Views
+from pad_ensemble.metrics.domains import Balance
 from pad_ensemble.recipes.extending import load_recipe
 from pad_ensemble.recipes.files import find_recipe, flattened, is_recipe_file, merged, read_recipe
 
 ScheduleName = Literal["full", "short"]
 Mix = Literal["vh-mixup", "mixed-concat", "random-square", "random-interval"]
+SimulatedAttack = Literal["moire", "recolour", "self-blend", "halftone", "reflection"]
 TIMM_PREFIX = "timm:"
 # `timm:NAME` and `module:callable` borrow the rest of their recipe from this member.
 TEMPLATE = "resnet18"
@@ -75,6 +77,14 @@ class Augment(Settings):
     mix: tuple[Mix, ...] = ()
     mix_chance: float = Field(default=0.5, ge=0, le=1)
     transforms: tuple[Transform, ...] = ()
+    # For each kind of attack, the share of live views that are made into one.
+    simulate: dict[SimulatedAttack, NonNegativeFloat] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _leaves_live_views(self) -> Self:
+        if sum(self.simulate.values()) >= 1:
+            raise ValueError("the shares of simulate must add up to less than 1, or no live view is left")
+        return self
 
 
 class LossTerm(Part):
@@ -95,11 +105,11 @@ class Schedule(Settings):
     steps: int | None = Field(default=None, ge=1)
     batch_size: int = Field(ge=2)
     # Batches are half live and half attack. With "domain", each half comes from its domains in equal parts.
-    balance: Literal["class", "domain"] = "class"
+    balance: Balance = "class"
     # Split each batch into this many passes, to save memory.
     accumulate: int = Field(default=1, ge=1)
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
-    learning_rate: float = Field(gt=0)
+    learning_rate: float = Field(default=1e-3, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
     warmup: float = Field(default=0.05, ge=0, lt=1)
     # Cosine decays; more than one gives warm restarts.
@@ -122,12 +132,25 @@ class Schedule(Settings):
 
 class MemberRecipe(Settings):
     description: str = ""
+    # A probe leaves its network as it is, and fits a linear head on the features.
+    kind: Literal["trained", "probe"] = "trained"
     network: Network
     views: Views
     augment: Augment = Field(default_factory=Augment)
     losses: dict[str, LossTerm] = Field(min_length=1)
     score: Score = Field(default_factory=Score)
     schedule: Schedule
+
+    @model_validator(mode="after")
+    def _can_be_trained(self) -> Self:
+        if len(self.views.scales) > 1:
+            raise ValueError("views.scales takes one number here. For several crops, train a member for each")
+        in_use = [(term.kind, term.options) for term in self.losses.values() if term.weight]
+        if self.kind == "probe" and in_use != [("cross-entropy", {})]:
+            raise ValueError("a probe's features do not change, so its only loss is plain cross-entropy")
+        if self.kind == "probe" and self.augment.mix:
+            raise ValueError("a probe cannot use augment.mix, which would carry samples from one fold into another")
+        return self
 
     @property
     def users_code(self) -> list[str]:

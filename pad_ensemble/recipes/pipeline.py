@@ -16,6 +16,10 @@ class PipelineRecipe(Settings):
     # With several, the best on held-out val is left current.
     fusions: tuple[str, ...] = Field(min_length=1)
     format: str = "csv"
+    # Unless a run says otherwise, members train in this many folds at most: by domain, or where that fails by subject.
+    folds: int | None = Field(default=None, ge=2)
+    # Whether images without boxes are searched for faces, if they look like whole frames.
+    detect: bool = False
     # Keys of the members' and fusions' recipes to override, as with `run --set`.
     set: dict[str, Any] = Field(default_factory=dict)
 

@@ -12,7 +12,7 @@ from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import HELD_OUT, VAL
 from pad_ensemble.data.groups import grouping
 from pad_ensemble.data.manifest import has
-from pad_ensemble.fusion import FittedFusion, FusionRecipe, refit_without_each
+from pad_ensemble.fusion import FittedFusion, refit_without_each
 from pad_ensemble.members.declines import declines
 from pad_ensemble.members.fused import fitted_on, holding_out, select
 from pad_ensemble.members.fusions import why_stale
@@ -168,8 +168,8 @@ def _contributions(workspace: Workspace, fusion: Fusion, metric: Metric) -> tupl
     """The metric on the fusion's held-out rows with all members, and without each."""
     if len(fusion.members) < 2:
         return None, {}
-    val = val_scores(workspace, Roster(workspace).named(fusion.members), fitted_on(workspace, fusion))
-    recipe = FusionRecipe.checked(fusion.recipe, f"Fusion {fusion.name}")
+    recipe, rows = fusion.settings, fitted_on(workspace, fusion)
+    val = val_scores(workspace, Roster(workspace).named(fusion.members), rows).rows(rows.counted(recipe.balance))
     log.info(f"Refitting {fusion.name} without each of its {len(fusion.members)} members")
 
     def value(fitted: FittedFusion) -> float:

@@ -13,10 +13,10 @@ from pad_ensemble.core.errors import PadError, unknown
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import TRAIN, source_and_role
 from pad_ensemble.core.wording import option, switch
-from pad_ensemble.data.groups import group_codes, grouping
+from pad_ensemble.data.groups import named_groups
 from pad_ensemble.data.manifest import attack_types
 from pad_ensemble.exporting.quantising import quantised
-from pad_ensemble.fusion import FusionRecipe, ValScores, fit_fusion
+from pad_ensemble.fusion import ValScores, fit_fusion
 from pad_ensemble.imaging.crops import scoring_views
 from pad_ensemble.imaging.views import Views
 from pad_ensemble.inference.bundle import replaceable_files, write_bundle
@@ -162,7 +162,7 @@ def _in_int8(workspace: Workspace, member: Member, graphs: Sequence[bytes], val:
         [workspace.splits[name] for name in member.data if source_and_role(name)[1] == TRAIN],
         _views(member),
     )
-    store = workspace.splits.joined(TRAIN, splits or val.splits).store()
+    store = workspace.splits.joined(TRAIN, splits or val.splits).store(margin=views.margin)
     rows = evenly_spaced(len(store), CALIBRATION_SAMPLES).tolist()
     return [
         quantised(graph, (scoring_views(views, store.faces(row, views.planes)) for row in rows)) for graph in graphs
@@ -177,7 +177,11 @@ def _timed(
     logits, passes, started = [], 0, time.perf_counter()
     for split, chosen in val.by_split(np.isin(np.arange(len(val.rows)), rows)):
         own, assigned = np.flatnonzero(chosen), member.copy_of_rows(workspace, split)
-        logits.append(logits_by_copy(copies, assigned, workspace.splits.store(split), own, member.name))
+        logits.append(
+            logits_by_copy(
+                copies, assigned, workspace.splits.store_reaching(split, _views(member).margin), own, member.name
+            )
+        )
         passes += len(own) * (len(copies) if assigned is None else 1)
     return probability(np.concatenate(logits)), 1000 * (time.perf_counter() - started) * len(copies) / passes
 
@@ -187,14 +191,22 @@ def _checked(
 ) -> ExportedMember:
     scores, milliseconds = _timed(workspace, member, copies, val, rows)
     parity = float(np.abs(scores - cached).max())
-    if len(copies) > 1:
+    if sum(copy.heads for copy in copies) > 1:
         # The rows that the fusion was fitted on need not reach every fold.
         few, originals = (
             evenly_spaced(len(val.rows), SAMPLES_FOR_EACH_COPY),
             member.scorers(workspace, resolve_device("cpu")),
         )
         exported, original = (
-            probability(score_rows(each, val.store(), few, member.name)) for each in (copies, originals)
+            probability(
+                score_rows(
+                    [head for copy in each for head in copy.each_head()],
+                    val.store(margin=_views(member).margin),
+                    few,
+                    member.name,
+                )
+            )
+            for each in (copies, originals)
         )
         parity = float(np.max([parity, np.abs(exported - original).max()]))
     if not parity <= PARITY_TOLERANCE:
@@ -207,13 +219,18 @@ def _checked(
 
 def _refitted(fusion: Fusion, ensemble: Ensemble, val: Selection) -> Ensemble:
     """The fusion's recipe, fitted again on the ensemble's own held-out scores."""
-    groups = None if grouping(val.rows) == "sample" else group_codes(val.rows)
     scales = tuple(fusion.fitted.normalisers[name].scale for name in fusion.members)
     scores = ValScores(
-        fusion.fitted.members, scales, ensemble.val, ensemble.val_is_attack, groups, attack_types(val.rows)
+        fusion.fitted.members,
+        scales,
+        ensemble.val,
+        ensemble.val_is_attack,
+        named_groups(val.rows),
+        attack_types(val.rows),
     )
-    recipe = FusionRecipe.checked(fusion.recipe, f"Fusion {fusion.name}")
-    return replace(ensemble, fusion=fit_fusion(recipe, scores, fusion.metric, fusion.seed))
+    return replace(
+        ensemble, fusion=fit_fusion(fusion.settings, scores.rows(ensemble.counted), fusion.metric, fusion.seed)
+    )
 
 
 def _variant(

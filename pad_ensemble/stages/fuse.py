@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.fingerprints import fingerprint
@@ -63,7 +65,7 @@ def fuse(
     workspace.splits.select(VAL)  # Having no val is the first thing to say.
     members = _chosen_members(workspace, options.members)
     rows = held_out(workspace, members, options.data)
-    val = val_scores(workspace, members, rows, options.device)
+    val = val_scores(workspace, members, rows, options.device).rows(rows.counted(recipe.balance))
     for member, column in zip(members, val.scores.T, strict=True):
         check_direction(member.name, column, val.is_attack, member.scale)
 
@@ -87,6 +89,11 @@ def fuse(
     workspace.make_current(name)
     notes = [
         *_which_rows(workspace, members, rows),
+        *(
+            ["Each domain counts equally, in the fit, the threshold and these figures."]
+            if isinstance(rows.counted(recipe.balance), np.ndarray)
+            else []
+        ),
         *fitted.describe(),
         *filter(None, [metric.caveat(val.is_attack)]),
         *_without_test_scores(workspace, members),
@@ -130,7 +137,7 @@ def _default_name(workspace: Workspace, strategy: str, members: Sequence[str]) -
 
 def _what_it_replaces(earlier: Fusion | None, new: Fusion) -> list[str]:
     def settings(fusion: Fusion) -> tuple[object, ...]:
-        return set(fusion.members), fusion.recipe, fusion.metric, fusion.seed
+        return set(fusion.members), fusion.settings, fusion.metric, fusion.seed
 
     if earlier is None or settings(earlier) == settings(new):
         return []

@@ -10,7 +10,7 @@ from pad_ensemble.core.files import file_name, write_bytes
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import FITTING_ROLES, MAIN_SOURCE, TRAIN, VAL, split_of
 from pad_ensemble.core.wording import command, option, switch
-from pad_ensemble.data.boxes import read_boxes
+from pad_ensemble.data.boxes import are_whole_frames, read_boxes
 from pad_ensemble.data.clips import with_clips_as_frames
 from pad_ensemble.data.ids import forward_slashes, places
 from pad_ensemble.data.manifest import Manifest, ReadOptions, column, has
@@ -18,7 +18,7 @@ from pad_ensemble.data.readers import read_source
 from pad_ensemble.data.splitting import choose_val
 from pad_ensemble.data.tables import require_unique
 from pad_ensemble.data.words import split_name
-from pad_ensemble.imaging.detection import Detector
+from pad_ensemble.imaging.detection import Detector, load_detector
 from pad_ensemble.members.leaks import warn_of_leaks
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.members.succession import carry_scores_over, mind_the_members, training_overlap
@@ -44,6 +44,8 @@ class PrepareOptions:
     store: bool = True
     # Finds the box of each sample that has none: a callable, or a name that `load_detector` knows, such as "yunet".
     detector: Detector | str | None = None
+    # Without a detector, YuNet searches the splits whose images have no boxes and look like whole frames.
+    detect_in_frames: bool = False
     # Refuse a change that would put trained members out of date.
     protect_members: bool = False
     # The images that have no box are face crops.
@@ -64,12 +66,19 @@ def prepare(
     origins = dict.fromkeys(parts, "alone" if role else "source")
     for name, samples in parts.items():
         _check(name, samples, path)
+    is_cropped = options.cropped or manifest.cropped
+    detectors = {
+        name: options.detector
+        or (_detector_for(name, samples) if options.detect_in_frames and not is_cropped else None)
+        for name, samples in parts.items()
+    }
     if _must_cut_val_from_train(workspace.splits.dataset(), source, parts, alone=bool(role)):
+        detectors[VAL] = detectors[TRAIN]
         parts, origins[VAL] = _with_made_val(workspace.splits.dataset(), source, parts, options.seed), "made"
     decoding = Decoding(
         margin=next(margin for margin in (options.margin, manifest.margin, DEFAULT_MARGIN) if margin is not None),
         store=options.store,
-        cropped=options.cropped or manifest.cropped,
+        cropped=is_cropped,
         detector=options.detector,
     )
 
@@ -78,7 +87,13 @@ def prepare(
         before, built = workspace.splits.dataset(), {}
         for each, samples in parts.items():
             name, rows = split_of(source, each), with_clips_as_frames(samples, options.reading.frames_per_video)
-            built[name] = build_split(workspace.splits, name, origins[each], rows, decoding)
+            built[name] = build_split(
+                workspace.splits,
+                name,
+                origins[each],
+                rows,
+                decoding if detectors[each] is options.detector else replace(decoding, detector=detectors[each]),
+            )
         made = _readable_splits(workspace, built, options.skip_unreadable)
         dataset = before.model_copy(update={"splits": before.splits | made})
         # The main train says what data set this is. A test list or another source that comes later does not.
@@ -111,6 +126,23 @@ def _read(source: Path, options: PrepareOptions) -> tuple[str, Manifest]:
         raise PadError(f"No path in {options.boxes} is a sample's. They should read like '{ids.iloc[0]}'.")
     cells = pd.Series([*boxes.values(), ""], dtype=str).iloc[rows].set_axis(ids.index)
     return layout, replace(manifest, samples=manifest.samples.assign(box=cells))
+
+
+def _detector_for(split: str, samples: pd.DataFrame) -> str | None:
+    boxless = samples[column(samples, "box") == ""]
+    if boxless.empty or "path" not in boxless:
+        return None
+    try:
+        detector = load_detector("yunet")
+    except PadError as problem:
+        raise PadError(f"{problem} If the images are face crops, add {switch('cropped')}.") from None
+    if has(samples, "box") or are_whole_frames(with_clips_as_frames(boxless, 1), detector):
+        log.info(
+            f"The images of {split} are whole frames, so the faces are searched for in the {len(boxless):,} without a box."
+        )
+        return "yunet"
+    log.info(f"The images of {split} are taken for face crops. If they are whole frames, add {switch('detect')}.")
+    return None
 
 
 def _rows_of(samples: pd.DataFrame, split: str, source: Path) -> pd.DataFrame:

@@ -8,22 +8,26 @@ from typing import Any
 
 from pad_ensemble.core.errors import PadError, first_few, refuse_for, unknown
 from pad_ensemble.core.progress import log
-from pad_ensemble.core.roles import HELD_OUT
+from pad_ensemble.core.roles import FITTING_ROLES, HELD_OUT, TRAIN
 from pad_ensemble.core.wording import command, option
+from pad_ensemble.data.folds import widest_folds
 from pad_ensemble.fusion import check_direction
-from pad_ensemble.inference.facts import MemberFacts
+from pad_ensemble.members.adding import add, member_to_add
+from pad_ensemble.members.feeds import Feed
 from pad_ensemble.members.held_out import held_out, val_scores
-from pad_ensemble.members.jobs import Job, TrainOptions, plan_job, stored_recipe, typed_names
+from pad_ensemble.members.jobs import Job, TrainOptions, plan_job, typed_names
 from pad_ensemble.members.making import make_members
-from pad_ensemble.members.member import Member
-from pad_ensemble.members.needs import why_unfit, why_unscorable
-from pad_ensemble.members.networks import build_trainer, on_boxes
+from pad_ensemble.members.member import Member, stored_recipe
+from pad_ensemble.members.needs import why_too_tight, why_unfit, why_unscorable
+from pad_ensemble.members.networks import build_trainer
+from pad_ensemble.members.probing import frozen_network
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.members.runs import Plan, as_begun_earlier, finished_member
 from pad_ensemble.metrics.metric import chosen_metric
 from pad_ensemble.recipes.files import is_recipe_file, recipe_name
 from pad_ensemble.recipes.fusions import load_fusion_recipe
 from pad_ensemble.recipes.pipeline import PipelineRecipe, load_pipeline_recipe
+from pad_ensemble.recipes.ready_made import needs_no_training
 from pad_ensemble.stages.evaluate import Evaluation, evaluate
 from pad_ensemble.stages.fuse import FuseOptions, fuse
 from pad_ensemble.stages.prepare import PrepareOptions, prepare
@@ -41,7 +45,7 @@ EVERY_MEMBER = "*"
 @dataclass(frozen=True)
 class RunOptions:
     prepare: PrepareOptions = field(default_factory=PrepareOptions)
-    # Here each key of `changes` starts with a member's or a fusion's name, or with * for every member.
+    # Here each key of `changes` starts with a member's or a fusion's name, or with * for every member that trains.
     train: TrainOptions = field(default_factory=TrainOptions)
     # With several, members and their folds train side by side, one on each.
     devices: Sequence[str] = ()
@@ -51,6 +55,8 @@ class RunOptions:
     # By default, a file named submission in the workspace.
     out: Path | None = None
     unreadable_score: float | None = None
+    # Members of the pipeline to leave out.
+    without: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -77,9 +83,13 @@ def run(
     changes = _changes_by_name(recipe, recipe.set | dict(train.changes))
     # A pipeline that was made in Python is the user's own words. One from a file may be anyone's.
     typed = typed_names(recipe.members if recipe is pipeline else (), train)
+    chosen = _members_without(recipe, options.without)
+    to_train = [each for each in chosen if not needs_no_training(each)]
     jobs = [
-        plan_job(workspace, each, None, replace(train, changes=changes[recipe_name(each)]), typed)
-        for each in recipe.members
+        plan_job(workspace, each, None, replace(train, changes=changes[recipe_name(each)]), typed) for each in to_train
+    ]
+    ready_made = [
+        member_to_add(workspace, each, None, changes[recipe_name(each)]) for each in chosen if each not in to_train
     ]
     for strategy in recipe.fusions:
         load_fusion_recipe(strategy, changes[recipe_name(strategy)])
@@ -91,17 +101,29 @@ def run(
     if source is not None:
         if out.exists() and Path(source).exists() and out.samefile(source):
             raise PadError(f"{out} is the source, which would be lost. Give {option('out')} another name.")
-        prepare(workspace, source, options=replace(options.prepare, protect_members=not train.force))
+        prepare(
+            workspace,
+            source,
+            options=replace(options.prepare, protect_members=not train.force, detect_in_frames=recipe.detect),
+        )
     test = _test_split(workspace, options)
     if test:
         settled_rows([test], form)
+    if recipe.folds and not (train.folds or train.by):
+        train = _with_folds(workspace, train, recipe.folds)
+        jobs = [replace(job, options=replace(job.options, folds=train.folds, by=train.by)) for job in jobs]
     jobs = [
         job if is_recipe_file(each) else _with_settings_of_finished(workspace, job)
-        for each, job in zip(recipe.members, jobs, strict=True)
+        for each, job in zip(to_train, jobs, strict=True)
     ]
     for job in jobs:
         _preflight(Plan(workspace, job), test)
-    members = make_members(workspace, jobs)
+    ready_made = _with_enough_context(workspace, ready_made, train.data, test)
+    if not (jobs or ready_made):
+        raise PadError("No member of this pipeline is left to run.")
+    for member in ready_made:
+        Ranks.join(device).on_first(partial(add, workspace, member, train.force, device))
+    members = [*ready_made, *(make_members(workspace, jobs) if jobs else ())]
 
     sound = _better_than_chance(workspace, members, device)
     fusing = FuseOptions(sound, options.metric, options.positive, seed=train.seed, device=device)
@@ -122,9 +144,43 @@ def run(
     return Outcome(members, fusions, best.name, measuring(test.name) if test.is_measurable else None, submission)
 
 
+def _members_without(recipe: PipelineRecipe, left_out: Sequence[str]) -> list[str]:
+    names = [recipe_name(member) for member in recipe.members]
+    for name in left_out:
+        if name not in names:
+            raise unknown("member of this pipeline", name, names)
+    return [member for member in recipe.members if recipe_name(member) not in left_out]
+
+
+def _with_folds(workspace: Workspace, train: TrainOptions, most: int) -> TrainOptions:
+    splits = workspace.splits.dataset().playing(FITTING_ROLES, train.data) or workspace.splits.select(TRAIN).splits
+    pool = workspace.splits.joined(HELD_OUT, splits).labelled()
+    folds = widest_folds(pool.samples.assign(domain=pool.domains), most)
+    log.info(f"Members train in {len(folds.names)} folds by {folds.by}.")
+    return replace(train, folds=len(folds.names), by=folds.by)
+
+
+def _with_enough_context(
+    workspace: Workspace, members: Sequence[Member], sources: Sequence[str], test: Selection | None
+) -> list[Member]:
+    """A ready-made member cannot learn to do without the context that it knows."""
+    splits, kept = [*workspace.splits.dataset().playing(FITTING_ROLES, sources), *(test.splits if test else ())], []
+    for member in members:
+        facts = member.facts()
+        if tight := [
+            split.name for split in splits if facts and why_too_tight(workspace, member.name, facts.views, split)
+        ]:
+            log.warning(
+                f"{member.name} is skipped: it needs the frame around each face, and {first_few(tight)} hold face crops."
+            )
+        else:
+            kept.append(member)
+    return kept
+
+
 def _changes_by_name(recipe: PipelineRecipe, changes: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    members = [recipe_name(member) for member in recipe.members]
-    by_name: dict[str, dict[str, Any]] = {name: {} for name in [*members, *map(recipe_name, recipe.fusions)]}
+    members = [recipe_name(member) for member in recipe.members if not needs_no_training(member)]
+    by_name: dict[str, dict[str, Any]] = {recipe_name(each): {} for each in (*recipe.members, *recipe.fusions)}
     for key, value in changes.items():
         # A name may itself hold dots, as timm's do.
         owner = max((name for name in [EVERY_MEMBER, *by_name] if key.startswith(f"{name}.")), key=len, default=None)
@@ -179,12 +235,13 @@ def _preflight(plan: Plan, test: Selection | None) -> None:
     if member := finished_member(plan):
         refuse_for(why_unscorable(plan.workspace, member, splits))
         return
-    batches = build_trainer(plan, plan.runs[0], Ranks(resolve_device("cpu"))).batches
-    facts = MemberFacts(
-        name=plan.job.name, views=batches.views, levels=dict(batches.levels), on_boxes=on_boxes(plan.train)
-    )
+    feed = Feed(plan, plan.runs[0])
+    if plan.job.recipe.kind == "probe":
+        frozen_network(feed)
+    else:
+        build_trainer(plan, plan.runs[0], Ranks(resolve_device("cpu")), feed)
     for split in splits:
-        refuse_for(why_unfit(plan.workspace, facts, split))
+        refuse_for(why_unfit(plan.workspace, feed.facts, split))
 
 
 def _better_than_chance(workspace: Workspace, members: Sequence[Member], device: str | None) -> list[str]:

@@ -17,8 +17,9 @@ from pad_ensemble.imaging.views import Levels, Views
 from pad_ensemble.nn.batch import Batch, Target
 from pad_ensemble.nn.classifier import per_channel, to_images
 from pad_ensemble.recipes.member import Augment
-from pad_ensemble.training.augmentation.degrading import degraded
+from pad_ensemble.training.augmentation.degrading import way_to_spoil
 from pad_ensemble.training.augmentation.on_device import augmented
+from pad_ensemble.training.augmentation.simulating import simulated
 from pad_ensemble.training.augmentation.transforms import Transforms
 from pad_ensemble.training.labels import MAP_MODALITIES, Labels
 from pad_ensemble.training.sampling import BalancedSampler
@@ -28,6 +29,8 @@ class RawBatch(NamedTuple):
     rows: Codes
     pixels: Pixels
     rng: Generator
+    # The live samples that have been made into attacks.
+    simulated: Flags
 
 
 def map_modalities(targets: Collection[str], labels: Labels) -> list[str]:
@@ -54,8 +57,8 @@ class Batches:
         self.dtype = np.uint16 if any(levels[modality].bits == 16 for modality in self.modalities) else np.uint8
         self.per_white = per_channel([levels[modality].white for modality in self.modalities])
         self.transforms = Transforms(augment.transforms)
-        if augment.transforms and "rgb" not in views.planes:
-            raise PadError("augment.transforms change colour images, and views.planes has none.")
+        if (augment.transforms or any(augment.simulate.values())) and "rgb" not in views.planes:
+            raise PadError("augment.transforms and augment.simulate change colour images, and views.planes has none.")
 
     def __len__(self) -> int:
         return len(self.store)
@@ -69,10 +72,14 @@ class Batches:
             slot[:] = view
             if self.augment.flip and coin < 0.5:
                 cv2.flip(slot, 1, slot)
+        is_simulated = np.zeros(size, dtype=bool)
         if "rgb" in self.modalities:
             first = 3 * self.modalities.index("rgb")
-            self._augment_on_host(pixels[..., first : first + 3], self.labels.is_attack[rows], rng)
-        return RawBatch(rows, pixels, rng)
+            rgb, is_attack = pixels[..., first : first + 3], self.labels.is_attack[rows]
+            if any(self.augment.simulate.values()):
+                is_simulated = self._simulate_attacks(rgb, is_attack, rng)
+            self._augment_on_host(rgb, is_attack | is_simulated, rng)
+        return RawBatch(rows, pixels, rng, is_simulated)
 
     def finish(self, raw: RawBatch, device: torch.device) -> Batch:
         """The device's part: floats, targets and augmentation."""
@@ -81,29 +88,39 @@ class Batches:
         self.per_white = self.per_white.to(device)
         modalities, inputs = to_images(pixels, self.per_white), 3 * len(self.views.planes)
         batch = Batch(modalities[:, :inputs], {})
-        for name, (values, known) in self.labels.vectors(self.targets, raw.rows).items():
+        for name, (values, known) in self.labels.vectors(self.targets, raw.rows, raw.simulated).items():
             batch.targets[name] = Target(batch.tensor(values), batch.tensor(known))
         maps = {name: modalities[:, 3 * place : 3 * place + 3] for place, name in enumerate(self.modalities)}
-        batch.targets.update(self._map_targets(batch, maps, raw.rows))
+        batch.targets.update(self._map_targets(batch, maps, raw))
         return augmented(batch, self.augment, self.views.planes, raw.rng)
+
+    def _simulate_attacks(self, rgb: Pixels, is_attack: Flags, rng: Generator) -> Flags:
+        kinds, shares = zip(*sorted(self.augment.simulate.items()), strict=True)
+        drawn = np.searchsorted(np.cumsum(shares), rng.random(len(rgb)), side="right")
+        chosen = ~is_attack & (drawn < len(kinds))
+        for slot in np.flatnonzero(chosen):
+            rgb[slot] = simulated(kinds[drawn[slot]], rgb[slot].astype(np.uint8), rng)
+        return chosen
 
     def _augment_on_host(self, rgb: Pixels, is_attack: Flags, rng: Generator) -> None:
         if self.augment.degrade_chance or self.augment.junk_chance:
-            for view, of_attack in zip(rgb, is_attack, strict=True):
-                view[:] = degraded(view.astype(np.uint8), of_attack, self.augment, rng)
+            for view, of_attack in zip(rgb, is_attack.tolist(), strict=True):
+                if spoil := way_to_spoil(of_attack, self.augment, rng):
+                    view[:] = spoil(view.astype(np.uint8), rng)
         if self.augment.transforms:
             self.transforms.apply_to(rgb, rng)
 
-    def _map_targets(self, batch: Batch, maps: Mapping[str, torch.Tensor], rows: Codes) -> dict[str, Target]:
+    def _map_targets(self, batch: Batch, maps: Mapping[str, torch.Tensor], raw: RawBatch) -> dict[str, Target]:
         """An attack is flat and a live face reflects nothing, so those maps are zero whether given or not."""
         label = batch.targets["label"]
         live, attack = label.values[:, :, None, None].split(1, dim=1)
-        is_attack, targets = self.labels.is_attack[rows], {}
+        rows, targets = raw.rows, {}
+        is_attack = self.labels.is_attack[rows] | raw.simulated
         if "depth_map" in maps:
             known = batch.tensor(self.holds["depth_map"][rows] | is_attack)
             targets["depth_map"] = Target(maps["depth_map"][:, :1] * live, known)
         if "reflection_map" in maps:
-            known = batch.tensor(self.holds["reflection_map"][rows] | ~is_attack)
+            known = batch.tensor((self.holds["reflection_map"][rows] & ~raw.simulated) | ~is_attack)
             targets["reflection_map"] = Target(maps["reflection_map"] * attack, known)
         binary = Target(live.expand(-1, 1, self.views.size, self.views.size), label.known)
         targets["live_map"] = (

@@ -5,6 +5,7 @@ from contextlib import nullcontext, suppress
 
 import safetensors.torch
 import torch
+from torch import nn
 
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, first_few
@@ -54,14 +55,14 @@ def read_weights(content: bytes, origin: object) -> Weights:
         raise PadError(f"{origin} cannot be read as safetensors: {error}") from None
 
 
-def on_device(member: Classifier, device: torch.device) -> Classifier:
+def on_device(member: nn.Module, device: torch.device) -> nn.Module:
     with out_of_memory_named(
         device, f"Its weights do not fit. Use fewer members at a time, or another {option('device')}."
     ):
         return member.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def scorer_of(member: Classifier, views: Views, device: torch.device) -> Scorer:
+def scorer_of(member: nn.Module, views: Views, device: torch.device) -> Scorer:
     folded = on_device(folded_for_scoring(member), device)
 
     def logits(pixels: torch.Tensor) -> torch.Tensor:
@@ -81,7 +82,7 @@ def scorer_of(member: Classifier, views: Views, device: torch.device) -> Scorer:
     return Scorer(views, run, _pass_pixels(folded, device))
 
 
-def _pass_pixels(member: Classifier, device: torch.device) -> int:
+def _pass_pixels(member: nn.Module, device: torch.device) -> int:
     """On a CPU each pass lays the weights out afresh, so a network with many of them needs larger passes."""
     if device.type != "cpu":
         return GPU_PASS_PIXELS
@@ -89,11 +90,11 @@ def _pass_pixels(member: Classifier, device: torch.device) -> int:
     return min(max(weights // WEIGHTS_PER_PASS_PIXEL, CPU_PASS_PIXELS), 4 * CPU_PASS_PIXELS)
 
 
-def flops_per_view(member: Classifier, views: Views) -> int:
+def flops_per_view(member: nn.Module, views: Views) -> int:
     """Multiplications and additions in convolutions and matrix products, each counted as one."""
     from torch.utils.flop_counter import FlopCounterMode
 
-    view = torch.zeros(1, views.size, views.size, 3 * len(views.planes), device=member.per_white.device)
+    view = torch.zeros(1, views.size, views.size, views.channels, device=next(member.buffers()).device)
     # The counter follows gradients, and fails where a network makes a view of a weight that asks for one.
     frozen = folded_for_scoring(member)
     with torch.no_grad(), FlopCounterMode(display=False) as counter:

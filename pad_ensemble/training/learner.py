@@ -20,7 +20,9 @@ class Learner(nn.Module):
     def __init__(self, member: Classifier, recipe: MemberRecipe, available_targets: Collection[str]) -> None:
         super().__init__()
         self.member = member
-        losses = _build_losses(recipe, _example_outputs(member, recipe))
+        example = example_outputs(member, recipe)
+        output_named(example, recipe.score.output)
+        losses = _build_losses(recipe, example)
         self.left_out = sorted({loss.target for loss in losses.values()} - set(available_targets))
         usable = {name: loss for name, loss in losses.items() if loss.target in available_targets}
         if not usable:
@@ -67,7 +69,7 @@ def _build_losses(recipe: MemberRecipe, example: Mapping[str, Tensor]) -> dict[s
     return losses
 
 
-def _example_outputs(member: Classifier, recipe: MemberRecipe) -> Mapping[str, Tensor]:
+def example_outputs(member: Classifier, recipe: MemberRecipe) -> Mapping[str, Tensor]:
     """The outputs of training mode, got without changing any BatchNorm statistics."""
     member.train()
     for module in member.modules():
@@ -82,5 +84,4 @@ def _example_outputs(member: Classifier, recipe: MemberRecipe) -> Mapping[str, T
         raise PadError(f"{recipe.network.name} cannot take {channels} channels at views.size={size}: {error}") from None
     if not all(isinstance(output, Tensor) for output in outputs.values()):
         raise PadError(f"Network {recipe.network.name} must return a tensor of logits, or a dict of tensors.")
-    output_named(outputs, recipe.score.output)
     return outputs

@@ -88,6 +88,7 @@ def build_split(splits: Splits, name: str, origin: str, rows: pd.DataFrame, deco
     }
     decoded = decoded.keeping(kept)
     write_bytes(folder / INDEX_FILE, decoded.index_bytes(keys[kept]))
+    details["frames"] = fingerprint(np.sort(decoded.digests).tobytes())
     split = splits.write(
         name, folder, rows[kept], decoded.index, has_context=decoded.has_context(), stored=decoded.stored, **details
     )

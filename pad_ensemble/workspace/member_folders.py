@@ -46,8 +46,11 @@ class MemberFolder:
         remove(file for file in others if OWN_FILE.fullmatch(file.name))
 
     def weights(self, training: Training) -> bytes:
-        file = self.file("weights", training.fingerprint)
-        if not file.is_file() or fingerprint(content := file.read_bytes()) != training.checksum:
+        return self.checked("weights", training.fingerprint, training.checksum)
+
+    def checked(self, what: str, digest: str, checksum: str) -> bytes:
+        file = self.file(what, digest)
+        if not file.is_file() or fingerprint(content := file.read_bytes()) != checksum:
             raise DamagedFile(f"{file} is damaged or missing. {RETRAIN}")
         return content
 

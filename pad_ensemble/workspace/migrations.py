@@ -41,6 +41,10 @@ LATER_KEYS = {
     "augment.transforms": [],
     "network.even_exposure": False,
     "schedule.balance": "class",
+    "kind": "trained",
+    "views.scales": [],
+    "views.padding": "replicate",
+    "views.interpolation": "area",
 }
 
 

@@ -10,7 +10,7 @@ from pad_ensemble.core.fingerprints import Digest
 from pad_ensemble.core.roles import FITTING_ROLES, source_and_role
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.core.wording import command, option
-from pad_ensemble.fusion import FittedFusion
+from pad_ensemble.fusion import FittedFusion, FusionRecipe
 from pad_ensemble.imaging.views import Levels
 from pad_ensemble.inference.quality import Ranges
 from pad_ensemble.metrics import Metric
@@ -52,6 +52,8 @@ class Split(Settings):
     order: Digest
     ids: Digest
     pixels: Digest
+    # Of the whole images, which a member may look further into than the store holds.
+    frames: Digest | None = None
     # Of what members train on, and of that with the subjects and videos. Ids play no part where there are images.
     targets: Digest
     labels: Digest
@@ -64,9 +66,8 @@ class Split(Settings):
     def role(self) -> str:
         return source_and_role(self.name)[1]
 
-    @property
-    def usable_margin(self) -> float:
-        return self.margin if self.has_context else 0
+    def stores_less_than(self, margin: float) -> bool:
+        return self.framing == "boxes" and self.margin < margin
 
     @property
     def is_labelled(self) -> bool:
@@ -170,6 +171,10 @@ class Fusion(Settings):
     out_of_date: str | None = None
 
     NOT_STORED: ClassVar[set[str]] = {"branches", "notes", "leaks", "current", "out_of_date", "members", "weights"}
+
+    @property
+    def settings(self) -> FusionRecipe:
+        return FusionRecipe.checked(self.recipe, f"Fusion {self.name}")
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -12,6 +12,7 @@ from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.roles import MAIN_SOURCE
 from pad_ensemble.data.clips import sample_ids
 from pad_ensemble.data.manifest import attack_flags, column
+from pad_ensemble.metrics.domains import Balance, evened_rows
 from pad_ensemble.workspace.records import Split
 
 if TYPE_CHECKING:
@@ -88,11 +89,20 @@ class Selection:
         sources = np.repeat([split.source for split in self.splits], [split.samples for split in self.splits])
         return column(self.samples, "domain").mask(column(self.samples, "domain") == "", sources)
 
-    def store(self, rows: Codes | None = None) -> "Store":
-        """The faces of all its rows, or of those given."""
+    def counted(self, balance: Balance, frames: bool = False) -> Codes | slice:
+        """The samples, or else the rows, that give this balance."""
+        if balance == "class" or self.domains.nunique() == 1:
+            return slice(None)
+        domains, table = pd.factorize(self.domains, sort=True)[0], self.rows if frames else self.samples
+        return evened_rows(
+            attack_flags(table), domains[self.sample_of_row] if frames else domains, table["id"].argsort().to_numpy()
+        )
+
+    def store(self, rows: Codes | None = None, margin: float = 0) -> "Store":
+        """The faces of all its rows, or of those given, with at least this margin."""
         from pad_ensemble.data.store import JoinedStore  # It brings OpenCV, which scores alone do without.
 
-        stores = [self._storage.store(split) for split in self.splits]
+        stores = [self._storage.store_reaching(split, margin) for split in self.splits]
         return stores[0] if len(stores) == 1 and rows is None else JoinedStore(stores, rows)
 
     def by_split(self, values: Flags) -> Iterator[tuple[Split, Flags]]:

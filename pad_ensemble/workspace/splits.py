@@ -1,34 +1,44 @@
 """The data set of a workspace: `dataset.json`, and one folder per split that it points at."""
 
 import io
+import math
+import os
 import re
+import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pad_ensemble.core.arrays import Codes, Floats
-from pad_ensemble.core.checksums import arrays_to_bytes, read_arrays
+from pad_ensemble.core.checksums import cached_array
 from pad_ensemble.core.errors import DamagedFile, PadError, unknown
 from pad_ensemble.core.files import DRAFT, locked, read_record, remove, write_bytes, write_record
 from pad_ensemble.core.fingerprints import fingerprint
+from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import MAIN_SOURCE, source_and_role
 from pad_ensemble.core.wording import command, option
 from pad_ensemble.imaging.views import SCORING_VERSION
-from pad_ensemble.inference.quality import Measures
 from pad_ensemble.workspace.records import Dataset, Split
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pad_ensemble.data.store import PixelStore
+    from pad_ensemble.data.store import PixelStore, Store
     from pad_ensemble.workspace.selections import Selection
 
 SAMPLES_FILE = "samples.csv"
-OWN_FILE = re.compile(rf"({DRAFT})?(samples\.csv|pixels\.bin|(index|measures-\d+)\.safetensors)")
+# What the folder of a wider store is called, before its margin.
+WIDER = "margin-"
+WIDENING_LOCK = "widening.lock"
+OWN_FILE = re.compile(
+    rf"({DRAFT})?(samples\.csv|pixels\.bin|widening\.(lock|holder)|(index|measures-\d+|features-[0-9a-f]{{16}})\.safetensors)"
+)
 
 
 class Splits:
@@ -97,19 +107,41 @@ class Splits:
             raise PadError(f"The {split.name} split has scores but no images. Add them: {_how_to_add(split.name)}")
         return PixelStore(self.folder / split.folder, self.rows(split), split.margin, split.stored)
 
+    def store_reaching(self, split: Split, margin: float) -> "Store":
+        """With at least this margin around each box, where the frames have as much."""
+        from pad_ensemble.data.store import INDEX_FILE
+        from pad_ensemble.data.widening import WidenedStore, widen
+
+        prepared, rows, home = self.store(split), self.rows(split), self._home_of_derived(split)
+        if not split.stores_less_than(margin):
+            return prepared
+        with locked(home / WIDENING_LOCK, f"The store of {split.name}", wait=True):
+            at_hand = [int(file.parent.name.removeprefix(WIDER)) for file in home.glob(f"{WIDER}*/{INDEX_FILE}")]
+            # In whole numbers, so that members with much the same needs share one.
+            wider = min((each for each in at_hand if each >= margin), default=math.ceil(margin))
+            folder = home / f"{WIDER}{wider}"
+            if wider not in at_hand:
+                log.info(f"Widening the store of {split.name} to a margin of {wider}")
+                widen(prepared, folder, rows, wider, split.name)
+        return WidenedStore(prepared, folder, rows, wider)
+
     def measures(self, split: Split) -> Floats:
         """The quality of each face, measured once. An unreadable image has NaN."""
         from pad_ensemble.data.measuring import measure_rows
 
-        file = self.folder / split.folder / f"measures-{SCORING_VERSION}.safetensors"
-        with suppress(DamagedFile):
-            return read_arrays(file, "")[0]["measures"]
-        store = self.store(split)
-        measures, rows = np.full((len(store), len(Measures._fields)), np.nan), np.flatnonzero(store.holds("rgb"))
-        measures[rows] = measure_rows(store, rows)
-        with suppress(PadError):  # A read-only workspace measures them each time.
-            write_bytes(file, arrays_to_bytes({"measures": measures}))
-        return measures
+        return self.of_each_row(split, f"measures-{SCORING_VERSION}", partial(measure_rows, self.store(split)))
+
+    def of_each_row(self, split: Split, name: str, work_out: Callable[[Codes], NDArray[Any]]) -> NDArray[Any]:
+        """A table that is worked out once, from the readable rows, and kept with the split. Other rows have NaN."""
+
+        def table() -> NDArray[Any]:
+            readable = np.flatnonzero(self.store(split).holds("rgb"))
+            values = work_out(readable)
+            whole = np.full((split.rows, values.shape[1]), np.nan, values.dtype)
+            whole[readable] = values
+            return whole
+
+        return cached_array(self.folder / split.folder / f"{name}.safetensors", name.partition("-")[0], table)
 
     @contextmanager
     def editing(self) -> Iterator[None]:
@@ -168,6 +200,15 @@ class Splits:
         """The one write that makes new splits count."""
         write_record(self.file, dataset)
 
+    def _home_of_derived(self, split: Split) -> Path:
+        """The split's folder, or for a read-only workspace one that goes with this process."""
+        folder = self.folder / split.folder
+        return folder if os.access(folder, os.W_OK) else Path(self._scratch.name) / split.folder
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="pad-ensemble-")
+
     def _checked_samples(self, split: Split) -> bytes:
         file = self.folder / split.folder / SAMPLES_FILE
         if not file.is_file() or fingerprint(content := file.read_bytes()) != split.checksum:
@@ -183,10 +224,10 @@ class Splits:
         in_use = {split.folder for split in self.dataset().splits.values()}
         for mark in list(self.marks.glob("*")):
             if mark.name not in in_use:
-                folder = self.folder / mark.name
-                remove(file for file in folder.glob("*") if OWN_FILE.fullmatch(file.name))
-                with suppress(OSError):  # It is gone already, or holds something of the user's.
-                    folder.rmdir()
+                for folder in (*self.folder.glob(f"{mark.name}/{WIDER}*"), self.folder / mark.name):
+                    remove(file for file in folder.glob("*") if OWN_FILE.fullmatch(file.name))
+                    with suppress(OSError):  # It is gone already, or holds something of the user's.
+                        folder.rmdir()
             mark.unlink()
 
 

@@ -1,12 +1,13 @@
 """K copies of another kind of member. Each has left out one fold of train and val, and it alone scores that fold."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field, SerializeAsAny, field_validator
 
-from pad_ensemble.core.arrays import Codes
+from pad_ensemble.core.arrays import Codes, Floats
 from pad_ensemble.core.checksums import arrays_to_bytes, read_arrays
 from pad_ensemble.core.errors import first_few
 from pad_ensemble.core.fingerprints import Digest, fingerprint
@@ -48,14 +49,19 @@ class Folds(Member):
     def facts(self) -> MemberFacts | None:
         known = [facts for copy in self.copies if (facts := copy.facts())]
         # Between them the copies have seen all folds, so a face is judged if it is like those of any.
-        limits, flops = most_lenient(facts.limits for facts in known), sum(facts.flops_per_view for facts in known)
+        limits = most_lenient(facts.limits for facts in known)
+        flops = len(self._merged) * known[0].flops_per_view
         return known[0].model_copy(update={"limits": limits, "flops_per_view": flops})
 
     def scorers(self, workspace: Workspace, device: "torch.device") -> "list[Scorer]":
-        return [scorer for copy in self.copies for scorer in copy.scorers(workspace, device)]
+        return [scorer for copy in self._merged for scorer in copy.scorers(workspace, device)]
 
     def graphs(self, workspace: Workspace) -> list[bytes]:
-        return [graph for copy in self.copies for graph in copy.graphs(workspace)]
+        return [graph for copy in self._merged for graph in copy.graphs(workspace)]
+
+    def logits_at_hand(self, workspace: Workspace, split: Split, device: "torch.device") -> Floats | None:
+        first, *others = self._merged
+        return None if others else first.logits_at_hand(workspace, split, device)
 
     def copy_of_rows(self, workspace: Workspace, split: Split) -> Codes | None:
         if split.name not in self.data:
@@ -100,6 +106,10 @@ class Folds(Member):
     @property
     def held_out_auc(self) -> float | None:
         return self.auc
+
+    @property
+    def _merged(self) -> Sequence[Member]:
+        return self.copies[0].merged(self.copies)
 
     def describe(self) -> str:
         each = ", ".join("-" if copy.held_out_auc is None else f"{copy.held_out_auc:.4f}" for copy in self.copies)

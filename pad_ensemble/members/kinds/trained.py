@@ -1,11 +1,12 @@
 """A network that was trained here, on the train splits of some sources."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from pad_ensemble.core.progress import duration
 from pad_ensemble.inference.facts import MemberFacts
 from pad_ensemble.inference.quality import limits_of
-from pad_ensemble.members.member import Member
+from pad_ensemble.members.member import Member, stored_recipe
 from pad_ensemble.recipes.member import MemberRecipe
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import Training
@@ -39,27 +40,32 @@ class Trained(Member):
     def scorers(self, workspace: Workspace, device: "torch.device") -> "list[Scorer]":
         from pad_ensemble.training.classifiers import scorer_of
 
-        return [scorer_of(self.classifier(workspace), self.facts().views, device)]
+        return [scorer_of(self.network(workspace), self.facts().views, device)]
 
     def graphs(self, workspace: Workspace) -> list[bytes]:
         from pad_ensemble.exporting.graphs import to_onnx
 
-        return [to_onnx(self.name, self.classifier(workspace), self.facts().views)]
+        return [to_onnx(self.name, self.network(workspace), self.facts().views)]
 
-    def classifier(self, workspace: Workspace) -> "Classifier":
+    def network(self, workspace: Workspace) -> "torch.nn.Module":
+        """From raw views to logits of attack."""
+        return self._built(workspace, self.training.heads, workspace.member_folders[self.name].weights(self.training))
+
+    def _built(self, workspace: Workspace, heads: Mapping[str, int], weights: bytes) -> "Classifier":
         import torch
 
         from pad_ensemble.training.classifiers import build_classifier, read_weights
 
-        recipe, training = self.recipe, self.training
+        recipe = self.recipe
         workspace.require_trust([recipe.network.name] if recipe.network.is_users_code else [], f"Member {self.name}")
-        weights = read_weights(workspace.member_folders[self.name].weights(training), f"The weights of {self.name}")
         with torch.random.fork_rng([]):  # Building draws first weights, which must not move the caller's generator.
-            return build_classifier(recipe, training.heads, training.levels, weights).eval()
+            return build_classifier(
+                recipe, heads, self.training.levels, read_weights(weights, f"The weights of {self.name}")
+            ).eval()
 
     @property
     def recipe(self) -> MemberRecipe:
-        return MemberRecipe.checked(self.training.recipe, f"The stored recipe of {self.name}")
+        return stored_recipe(self)
 
     @property
     def trainings(self) -> list[Training]:

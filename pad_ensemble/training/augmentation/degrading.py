@@ -1,5 +1,7 @@
 """Spoiling training views as poor captures do, so that a member stays right up to the limits of the quality check."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -13,14 +15,14 @@ JPEG_QUALITIES = (20, 70)
 JUNK_GRAINS, JUNK_STRENGTHS = (5, 40), (10, 50)
 
 
-def degraded(rgb: Pixels, is_attack: bool, settings: Augment, rng: Generator) -> Pixels:
-    """One view, in 8 bits. It is done on the host, since JPEG has no batched form."""
+def way_to_spoil(is_attack: bool, settings: Augment, rng: Generator) -> Callable[[Pixels, Generator], Pixels] | None:
+    """For one view in 8 bits, if it is to be spoilt. That is done on the host, since JPEG has no batched form."""
     if is_attack and rng.random() < settings.junk_chance:
-        return _junk(rgb, rng)
+        return _junk
     if rng.random() >= settings.degrade_chance:
-        return rgb
+        return None
     # Glare wipes out the marks of an attack. If live faces had it too, it would be taken for a sign of life.
-    return (_dimmed, _over_exposed if is_attack else _dimmed, _compressed)[rng.integers(3)](rgb, rng)
+    return (_dimmed, _over_exposed if is_attack else _dimmed, _compressed)[rng.integers(3)]
 
 
 def _dimmed(rgb: Pixels, rng: Generator) -> Pixels:

@@ -1,0 +1,1 @@
+"""Lets an editable install find these recipes as a part of `pad_ensemble.recipes`."""
