@@ -13,19 +13,27 @@ MODEL, SIZE, EPOCHS, BATCH, PEAK_RATE, BRIGHTNESS = "resnet18.a1_in1k", 112, 6, 
 
 def load_faces(samples: pd.DataFrame) -> Tensor:
     images = [cv2.imread(path, cv2.IMREAD_COLOR_RGB) for path in samples["path"]]
+    if "box" in samples:
+        boxes = (np.array(box.split(), dtype=int) for box in samples["box"])
+        images = [
+            image[max(y, 0) : y + h, max(x, 0) : x + w] for image, (x, y, w, h) in zip(images, boxes, strict=True)
+        ]
     resized = np.stack([cv2.resize(image, (SIZE, SIZE), interpolation=cv2.INTER_AREA) for image in images])
     return torch.from_numpy(resized).permute(0, 3, 1, 2).contiguous() / 255
 
 
 def logits_of(model: nn.Module, faces: Tensor) -> Tensor:
     mean, std = (torch.tensor(model.pretrained_cfg[name]).view(3, 1, 1) for name in ("mean", "std"))
-    return model((faces - mean) / std)
+    return model(((faces - mean) / std).to(next(model.parameters()).device)).cpu()
 
 
-def fine_tune(train: pd.DataFrame, seed: int) -> nn.Module:
+def fine_tune(train: pd.DataFrame, seed: int, device: str = "cpu") -> nn.Module:
     torch.manual_seed(seed)
     faces, labels = load_faces(train), torch.tensor((train["label"] == "attack").to_numpy()).long()
-    model, steps = timm.create_model(MODEL, pretrained=True, num_classes=2).train(), EPOCHS * (len(train) // BATCH)
+    model, steps = (
+        timm.create_model(MODEL, pretrained=True, num_classes=2).to(device).train(),
+        EPOCHS * (len(train) // BATCH),
+    )
     optimiser = torch.optim.AdamW(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, PEAK_RATE, total_steps=steps)
     for rows in torch.multinomial(1 / labels.bincount()[labels], steps * BATCH, replacement=True).split(BATCH):

@@ -25,7 +25,7 @@ def fuse(
     metric: o.MetricText = None,
     positive: o.Positive = None,
     normalise: Annotated[
-        Literal["min-max", "rank", "logit"] | None, Option(help="How members are brought to 0-1.")
+        Literal["min-max", "rank", "logit", "spread"] | None, Option(help="How members are brought to 0-1.")
     ] = None,
     k: Annotated[int | None, Option("--k", help="For pso-topk: how many of a sample's top scores count.")] = None,
     exact: Annotated[bool, Option("--exact", help="For main-aux: give exactly 0, 0.1 and 1, ties and all.")] = False,

@@ -108,11 +108,11 @@ def _tried(shortcut: _Shortcut, splits: Mapping[str, pd.DataFrame]) -> Check:
     """Each split is judged alone: a shortcut that holds in train and fails in test is the most harmful kind."""
     outcomes, varies = {}, False
     for split, samples in splits.items():
-        rows = _balanced(samples, shortcut.rows_per_label)
+        rows = balanced(samples, shortcut.rows_per_label)
         if rows.empty or "digest" not in rows:
             continue
         classes = shortcut.classes(rows)
-        rows = _balanced(rows.assign(kind=classes)[classes >= 0], len(rows))
+        rows = balanced(rows.assign(kind=classes)[classes >= 0], len(rows))
         if len(rows) >= 2 * FEWEST_PER_LABEL and (outcome := _held_out_guesses(rows, rows["kind"].to_numpy())):
             outcomes[split], varies = outcome, varies or rows["kind"].nunique() > 1
     name = shortcut.name
@@ -133,7 +133,7 @@ def _tried(shortcut: _Shortcut, splits: Mapping[str, pd.DataFrame]) -> Check:
     return Check(name, "clear", fact)
 
 
-def _balanced(samples: pd.DataFrame, most_per_label: int) -> pd.DataFrame:
+def balanced(samples: pd.DataFrame, most_per_label: int) -> pd.DataFrame:
     """As many live as attack rows, so that chance is 50%."""
     by_label = [np.flatnonzero(column(samples, "label") == label) for label in ("live", "attack")]
     count, rng = min(most_per_label, *map(len, by_label)), np.random.default_rng(0)

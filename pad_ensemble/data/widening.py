@@ -31,7 +31,7 @@ def widen(prepared: PixelStore, folder: Path, samples: pd.DataFrame, margin: flo
     decoded = decode_into(folder, samples, margin, split, store=not prepared.files, earlier=lambda row: None)
     if (changed := prepared.holds("rgb") & (decoded.digests != prepared.whole_images)).any():
         raise PadError(
-            f"A member needs more of each frame than was stored of {split}, and {changed.sum():,} of its files are gone "
-            f"or have changed since: {first_few(samples['path'][changed], 3)}. Put them back, or run prepare again."
+            f"A member needs more of each frame than was stored of {split}, and {changed.sum():,} of its files are "
+            f"gone or changed: {first_few(samples['path'][changed], 3)}. Put them back, or run prepare again."
         )
     write_bytes(folder / INDEX_FILE, decoded.index_bytes(keys=np.empty(0, dtype=np.int64)))

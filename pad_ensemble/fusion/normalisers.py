@@ -1,6 +1,6 @@
 """Maps that put members on a common scale. Each is fitted on val and rises strictly, also beyond val's range."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
@@ -13,7 +13,7 @@ from pad_ensemble.fusion.logistic import fit_logistic
 from pad_ensemble.fusion.scores import Scale, ValScores
 from pad_ensemble.metrics import logit, probability
 
-Normalisation = Literal["min-max", "rank", "logit"]
+Normalisation = Literal["min-max", "rank", "logit", "spread"]
 
 # Val's range maps to MARGIN .. 1 - MARGIN, which leaves room to keep the order of the scores beyond it.
 MARGIN = 1e-4
@@ -22,6 +22,8 @@ RANK_KNOTS = 33
 MIN_REACH = 1e-3
 # Raw scores count in full up to about this many spreads from their centre, and logarithmically further out.
 RAW_REACH = 3.0
+# Without calibration, a typical sample lies this many logits from the middle: a p_attack of 5% or 95%.
+LOGITS_PER_SPREAD = 3.0
 
 
 class MinMax(Settings):
@@ -73,15 +75,21 @@ class CalibratedLogit(Settings):
     offset: float = 0
 
     @classmethod
-    def fit(cls, scores: Floats, scale: Scale, is_attack: Flags) -> Self:
+    def by_spread(cls, scores: Floats, scale: Scale, is_attack: Flags) -> Self:
+        """Every member gets the same spread. Calibration would favour the one that suits these cameras best."""
         values = _unbounded(scores, scale)
         centre = (np.median(values[is_attack]) + np.median(values[~is_attack])) / 2
         distances = np.abs(values - centre)
         spread = np.median(distances[distances > 0]) if distances.any() else 1
-        standardised = cls(scale=scale, centre=centre, spread=spread).apply(scores)
+        return cls(scale=scale, centre=centre, spread=spread, slope=LOGITS_PER_SPREAD)
+
+    @classmethod
+    def fit(cls, scores: Floats, scale: Scale, is_attack: Flags) -> Self:
+        centred = cls.by_spread(scores, scale, is_attack).model_copy(update={"slope": 1})
+        standardised = centred.apply(scores)
         (slope,), offset = fit_logistic(standardised[:, None], is_attack)
         slope = max(slope, MIN_REACH / max(1, np.abs(standardised).max()))
-        return cls(scale=scale, centre=centre, spread=spread, slope=slope, offset=offset)
+        return cls(scale=scale, centre=centred.centre, spread=centred.spread, slope=slope, offset=offset)
 
     def apply(self, scores: Floats) -> Floats:
         values = _in_units(_unbounded(scores, self.scale) - self.centre, self.spread)
@@ -91,7 +99,12 @@ class CalibratedLogit(Settings):
 
 
 Normaliser = Annotated[MinMax | Rank | CalibratedLogit, Field(discriminator="kind")]
-NORMALISERS: dict[Normalisation, type[Normaliser]] = {"min-max": MinMax, "rank": Rank, "logit": CalibratedLogit}
+NORMALISERS: dict[Normalisation, Callable[[Floats, Scale, Flags], Normaliser]] = {
+    "min-max": MinMax.fit,
+    "rank": Rank.fit,
+    "logit": CalibratedLogit.fit,
+    "spread": CalibratedLogit.by_spread,
+}
 
 
 @dataclass(frozen=True)
@@ -115,7 +128,7 @@ class Normalised:
 
 def fit_normalisers(kind: Normalisation, val: ValScores) -> dict[str, Normaliser]:
     columns = zip(val.members, val.scores.T, val.scales, strict=True)
-    return {member: NORMALISERS[kind].fit(scores, scale, val.is_attack) for member, scores, scale in columns}
+    return {member: NORMALISERS[kind](scores, scale, val.is_attack) for member, scores, scale in columns}
 
 
 def _unbounded(scores: Floats, scale: Scale) -> Floats:

@@ -10,6 +10,7 @@ from pad_ensemble.core.errors import first_few
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import FITTING_ROLES, VAL, source_and_role, split_of
 from pad_ensemble.data.leaks import Check, find_leaks, find_shared
+from pad_ensemble.data.shortcuts import find_shortcuts
 from pad_ensemble.members.held_out import trained_on
 from pad_ensemble.members.member import Member
 from pad_ensemble.members.roster import Roster
@@ -21,7 +22,13 @@ from pad_ensemble.workspace.selections import Selection
 def check_leaks(workspace: Workspace) -> list[Check]:
     dataset = workspace.splits.dataset()
     fitting = [split.name for split in dataset.playing(FITTING_ROLES)]
-    return find_leaks(_with_image_facts(workspace, dataset.splits), fitting)
+    manifests = _with_image_facts(workspace, dataset.splits)
+    with_images = {
+        name: (rows, workspace.splits.store(dataset.splits[name]))
+        for name, rows in manifests.items()
+        if "digest" in rows
+    }
+    return [*find_leaks(manifests, fitting), *find_shortcuts(with_images)]
 
 
 def warn_of_leaks(workspace: Workspace) -> None:
@@ -56,13 +63,13 @@ def _met_before(
     dataset = workspace.splits.dataset()
     # Of imported scores it is not known, so they are taken to come from all that there is.
     everything = [each.name for each in dataset.playing(FITTING_ROLES)]
-    used = [
+    learnt_from = [
         name for member in members if not _is_in_folds(member, dataset, split) for name in member.data or everything
     ]
-    for name in dict.fromkeys(
-        [*used, *(name for each in fusions if split.name not in each.fitted_on for name in each.fitted_on)]
-    ):
-        if name != split.name and not source_and_role(name)[1] == split.role == VAL:
+    fitted_on = [name for fusion in fusions if split.name not in fusion.fitted_on for name in fusion.fitted_on]
+    for name in dict.fromkeys([*learnt_from, *fitted_on]):
+        are_both_val = source_and_role(name)[1] == split.role == VAL
+        if name != split.name and not are_both_val:
             yield name, split.name
 
 

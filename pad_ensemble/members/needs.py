@@ -71,9 +71,9 @@ def why_misframed(facts: MemberFacts, split: Split) -> str | None:
     if not (facts.on_boxes and split.framing == "unstated" and split.modalities):
         return None
     return (
-        f"{facts.name} knows faces by their boxes, and {split.name} has none. Prepare it with {switch('cropped')} if its images "
-        f"are face crops, or with {option('boxes', 'FILE')} or {switch('detect')} if they are whole frames, which "
-        "would get wrong scores as they are."
+        f"{facts.name} knows faces by their boxes, and {split.name} has none. Prepare it with {switch('cropped')} "
+        f"if its images are face crops, or with {option('boxes', 'FILE')} or {switch('detect')} if they "
+        "are whole frames, which would get wrong scores as they are."
     )
 
 

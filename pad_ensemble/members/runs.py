@@ -153,4 +153,5 @@ def as_begun_earlier(workspace: Workspace, job: Job) -> Job:
     if job.options.force or earlier.recipe == job.recipe:
         return job
     member = Roster(workspace).find(job.name)
-    return earlier if (not earlier.differences(member) if member else Plan(workspace, earlier).has_begun()) else job
+    was_made_so = not earlier.differences(member) if member else Plan(workspace, earlier).has_begun()
+    return earlier if was_made_so else job

@@ -147,7 +147,7 @@ class Triplet(Loss):
 
 
 class Contrastive(Loss):
-    """The supervised contrastive loss (Khosla et al., 2020). Two samples belong together if they share domain and label."""
+    """The supervised contrastive loss (Khosla et al., 2020). Positives share their domain and their label."""
 
     needs_hard_labels = True
 

@@ -80,6 +80,7 @@ class Task:
 
 def _ways_out() -> str:
     return (
-        f"You can give a copy of them with {option('weights', 'FILE')} (in run, {change('MEMBER.network.weights', 'FILE')}), "
+        f"You can give a copy of them with {option('weights', 'FILE')} "
+        f"(in run, {change('MEMBER.network.weights', 'FILE')}), "
         f"or start from random weights with {switch('no-pretrained')}."
     )

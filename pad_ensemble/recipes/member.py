@@ -73,6 +73,8 @@ class Augment(Settings):
     # The share of views that are dimmed, over-exposed or compressed, and of attacks that give way to noise.
     degrade_chance: float = Field(default=0, ge=0, le=1)
     junk_chance: float = Field(default=0, ge=0, le=1)
+    # The share of attacks that are over-exposed, beyond those.
+    glare_chance: float = Field(default=0, ge=0, le=1)
     cutout_chance: float = Field(default=0, ge=0, le=1)
     mix: tuple[Mix, ...] = ()
     mix_chance: float = Field(default=0.5, ge=0, le=1)

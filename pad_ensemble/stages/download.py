@@ -55,6 +55,7 @@ def _published(owner: str) -> Published:
 
     if not (file := backbone_file(owner)):
         raise PadError(
-            f"It is not known where the weights of {owner} are. Fetch them by hand, and give them with {option('weights', 'FILE')}."
+            f"It is not known where the weights of {owner} are. Fetch them by hand, "
+            f"and give them with {option('weights', 'FILE')}."
         )
     return Published(UNLISTED, (file,))

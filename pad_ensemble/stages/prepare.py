@@ -137,9 +137,7 @@ def _detector_for(split: str, samples: pd.DataFrame) -> str | None:
     except PadError as problem:
         raise PadError(f"{problem} If the images are face crops, add {switch('cropped')}.") from None
     if has(samples, "box") or are_whole_frames(with_clips_as_frames(boxless, 1), detector):
-        log.info(
-            f"The images of {split} are whole frames, so the faces are searched for in the {len(boxless):,} without a box."
-        )
+        log.info(f"The images of {split} are whole frames, so the {len(boxless):,} without a box are searched.")
         return "yunet"
     log.info(f"The images of {split} are taken for face crops. If they are whole frames, add {switch('detect')}.")
     return None

@@ -171,7 +171,7 @@ def _with_enough_context(
             split.name for split in splits if facts and why_too_tight(workspace, member.name, facts.views, split)
         ]:
             log.warning(
-                f"{member.name} is skipped: it needs the frame around each face, and {first_few(tight)} hold face crops."
+                f"{member.name} is skipped: it needs the frame around each face, and {first_few(tight)} has crops."
             )
         else:
             kept.append(member)

@@ -38,6 +38,7 @@ UNKNOWN = "0" * 16
 LATER_KEYS = {
     "augment.degrade_chance": 0,
     "augment.junk_chance": 0,
+    "augment.glare_chance": 0,
     "augment.transforms": [],
     "network.even_exposure": False,
     "schedule.balance": "class",
@@ -66,7 +67,11 @@ def migrated(root: Path) -> Path:
 def recipe_in_format_1(recipe: Mapping[str, Any]) -> Json:
     """A built-in recipe as it was then, so that its command goes on with a run of that time."""
     network = recipe["network"] | {"even_exposure": False}
-    return {**recipe, "network": network, "augment": recipe["augment"] | {"degrade_chance": 0, "junk_chance": 0}}
+    return {
+        **recipe,
+        "network": network,
+        "augment": recipe["augment"] | {"degrade_chance": 0, "junk_chance": 0, "glare_chance": 0},
+    }
 
 
 def adopt_checkpoint(file: Path, settings: Mapping[str, Any], training_data: str) -> None:

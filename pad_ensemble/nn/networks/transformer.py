@@ -23,7 +23,8 @@ class Transformer(nn.Module):
         self.trunk = task.backbone(model, img_size=task.size).requires_grad_(False)
         if not tuned_blocks <= blocks <= len(self.trunk.blocks):
             raise PadError(
-                f"{model} has {len(self.trunk.blocks)} blocks. Lower network.blocks to that, and network.tuned_blocks to network.blocks."
+                f"{model} has {len(self.trunk.blocks)} blocks. Lower network.blocks to that, "
+                "and network.tuned_blocks to network.blocks."
             )
         self.trunk.blocks = self.trunk.blocks[:blocks]
         tuned = self.trunk.blocks[blocks - tuned_blocks :].requires_grad_(not rank)
