@@ -6,14 +6,18 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from steps import as_frames
 
 import pad_ensemble as pad
 from pad_ensemble.cli import main
+from pad_ensemble.core.weights import PUBLISHED, in_folder
 from pad_ensemble.data.synthetic import write_synthetic_faces
 
 # The networks here are tiny. Threads gain them nothing, and on a busy machine they wait for each other for minutes.
 os.environ["OMP_NUM_THREADS"] = "1"
 
+# Enough for `steps.train` to learn something.
+LEARNING = {"network.width": 0.5, "schedule.steps": 60, "schedule.batch_size": 32, "schedule.precision": "fp32"}
 NARROW = {
     "light32": {"network.width": 0.5, "schedule.steps": 80, "schedule.batch_size": 32},
     "light48": {"network.width": 0.25, "schedule.steps": 60, "schedule.batch_size": 32},
@@ -71,11 +75,29 @@ def listing(manifest):
 
 
 @pytest.fixture
+def frames(listing, tmp_path):
+    """A third of the synthetic faces as whole frames with boxes: a table, as `listing` is."""
+    return as_frames(listing[::3], tmp_path / "frames")
+
+
+def weights_at_hand(name):
+    """Their files. Without them the test is skipped, since tests download nothing."""
+    files = [in_folder(file) for file in PUBLISHED[name].files]
+    if not all(files):
+        pytest.skip(f"PAD_ENSEMBLE_WEIGHTS does not name a folder with the weights of {name}")
+    return files
+
+
+@pytest.fixture
 def yunet():
-    file = Path(os.environ.get("PAD_ENSEMBLE_WEIGHTS", ""), "face_detection_yunet_2023mar.onnx")
-    if not file.is_file():
-        pytest.skip("PAD_ENSEMBLE_WEIGHTS does not name a folder with YuNet's weights")
-    return file
+    return weights_at_hand("yunet")[0]
+
+
+@pytest.fixture
+def cameras():
+    if not os.environ.get("PAD_ENSEMBLE_CAMERAS"):
+        pytest.skip("PAD_ENSEMBLE_CAMERAS does not name the folder of real frames")
+    return Path(os.environ["PAD_ENSEMBLE_CAMERAS"])
 
 
 @pytest.fixture

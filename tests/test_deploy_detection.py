@@ -8,6 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 from skimage import data
 
 import pad_ensemble as pad
+from pad_ensemble.imaging import detection
 from pad_ensemble.imaging.detection import detected_boxes, load_detector
 
 # Where the nose is in scikit-image's photograph of an astronaut.
@@ -43,7 +44,7 @@ def stand_in_for_yunet(file):
 
 def test_yunet_sees_a_shrunk_frame_and_its_box_is_scaled_back(tmp_path, monkeypatch):
     weights = stand_in_for_yunet(tmp_path / "yünet.onnx")
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_: str(weights))
+    monkeypatch.setattr(detection, "published_files", lambda name: [weights])
     blank = np.zeros((960, 1920, 3), np.uint8)
     large, small = blank.copy(), blank.copy()
     large[192:384, 576:768] = small[64:128, 640:704] = 255
@@ -84,9 +85,10 @@ def test_yunet_finds_nothing_in_a_thin_blank_frame(yunet, shape):
 
 
 def test_detectors_that_cannot_be_had(tmp_path, monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError("no route")
 
+    monkeypatch.delenv("PAD_ENSEMBLE_WEIGHTS", raising=False)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     (tmp_path / "page.onnx").write_text("<html>")
     causes = {

@@ -142,7 +142,9 @@ def test_each_form_of_an_image_gives_one_result(lenient, listing, form):
     assert result.p_attack == expected.p_attack
 
 
-@pytest.mark.parametrize("nothing", [b"", io.BytesIO(), "", None, np.empty((0, 0, 3), np.uint8)], ids=repr)
+@pytest.mark.parametrize(
+    "nothing", [b"", io.BytesIO(), "", None, np.empty((0, 0, 3), np.uint8)], ids=lambda each: type(each).__name__
+)
 def test_an_empty_upload_gives_one_result(lenient, nothing):
     assert [result.decision for result in lenient.predict(nothing, cropped=True)] == ["unreadable"]
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from conftest import LEARNING
 from PIL import Image
 from steps import FLAGS, saved, submitted, train
 
@@ -14,8 +15,6 @@ import pad_ensemble as pad
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.metrics import auc, logit
 from pad_ensemble.training.loop import Trainer
-
-LEARNING = {"schedule.steps": 60, "schedule.batch_size": 32, "schedule.precision": "fp32"}
 
 
 @pytest.fixture(scope="module")

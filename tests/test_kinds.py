@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from steps import imported, saved, score_table, submitted, train
+from conftest import LEARNING
+from steps import imported, probe, ready_made_recipe, saved, score_table, submitted, train
 
 import pad_ensemble as pad
 from pad_ensemble.core.plugins import plugin_names
 from pad_ensemble.members import kinds
 from pad_ensemble.members.roster import Roster
-
-LEARNING = {"schedule.steps": 60, "schedule.batch_size": 32, "schedule.precision": "fp32"}
 
 
 def import_both_splits(workspace):
@@ -22,9 +21,18 @@ def import_both_splits(workspace):
         imported(workspace, score_table(len(ids))[["good"]].assign(id=ids), split, names=["it"])
 
 
+TEXTURE_FEATURES = {"views.size": 64}
 MAKERS = {
     "trained": lambda workspace: train(workspace, name="it", changes=LEARNING),
     "folds": lambda workspace: train(workspace, name="it", changes=LEARNING, folds=2),
+    "probe": lambda workspace: probe(workspace, "it", TEXTURE_FEATURES),
+    "ready-made": lambda workspace: pad.add_member(
+        workspace,
+        ready_made_recipe(
+            workspace.root.parent, [[0, 1]] * 3, {"of_steps": True}, views='{ kind = "patch", size = 16, grid = 3 }'
+        ),
+        "it",
+    ),
     "imported": import_both_splits,
     "fine-texture": lambda workspace: pad.add_member(workspace, "fine-texture", "it"),
 }
@@ -65,7 +73,7 @@ def test_it_is_stored_as_its_kind(workspace):
 
 
 def test_its_held_out_scores_are_better_than_chance(workspace):
-    assert pad.evaluate(workspace, "held-out").results[0].figures.auc > 0.55
+    assert pad.evaluate(workspace, "held-out").results[0].figures.auc > 0.6
 
 
 def test_it_has_not_seen_what_it_holds_out(workspace):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from steps import TINY_TRANSFORMER
 
 import pad_ensemble as pad
 from pad_ensemble.data.synthetic import write_synthetic_modalities
@@ -22,6 +23,8 @@ from pad_ensemble.training.ranks import Ranks
 
 CPU = torch.device("cpu")
 SMALL = {"network.width": 0.25, "views.size": 40, "schedule.batch_size": 6, "schedule.accumulate": 1}
+# tests/test_probes.py has the others.
+TRAINED = [name for name in built_in("models") if load_member_recipe(name).kind == "trained"]
 MULTIMODAL = {"network.width": 0.125, "views.size": 32, "schedule.steps": 120, "schedule.cycles": 1}
 
 
@@ -60,8 +63,9 @@ def with_manifest(table, beside, tmp_path_factory):
 
 
 def trainer_for(workspace, name, changes=None):
+    small = SMALL | (TINY_TRANSFORMER | {"network.tuned_blocks": 2} if name == "dino-tuned" else {})
     options = pad.TrainOptions(
-        changes=SMALL | {"schedule.precision": "fp32"} | (changes or {}), pretrained=False, device="cpu"
+        changes=small | {"schedule.precision": "fp32"} | (changes or {}), pretrained=False, device="cpu"
     )
     return build_trainer(Plan(workspace, plan_job(workspace, name, None, options)), None, Ranks(CPU))
 
@@ -77,14 +81,15 @@ def parameters(module):
     return sum(parameter.numel() for parameter in module.parameters())
 
 
-@pytest.mark.parametrize("name", built_in("models"))
+@pytest.mark.parametrize("name", TRAINED)
 def test_a_member_trains_on_plain_labels_and_scores_each_view_on_its_own(name, plain):
     trainer = trainer_for(plain, name)
     member, views = trainer.state.learner.member, trainer.batches.views
-    before = [parameter.clone() for parameter in member.parameters()]
+    learning = [parameter for parameter in member.parameters() if parameter.requires_grad]
+    before = [parameter.clone() for parameter in learning]
     batches = trainer.raw_batches()
     assert all(trainer.step(batches).isfinite() for _ in range(3))
-    assert np.mean([not torch.equal(old, new) for old, new in zip(before, member.parameters(), strict=True)]) > 0.8
+    assert np.mean([not torch.equal(old, new) for old, new in zip(before, learning, strict=True)]) > 0.8
 
     pixels, scorer = next(batches).pixels, scorer_of(member, views, CPU)
     together = scorer.run(pixels)
@@ -93,11 +98,14 @@ def test_a_member_trains_on_plain_labels_and_scores_each_view_on_its_own(name, p
     np.testing.assert_allclose(together[:1], scorer.run(pixels[:1]), atol=1e-5, rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", built_in("models"))
+@pytest.mark.parametrize("name", TRAINED)
 def test_its_onnx_graph_gives_the_scores_of_torch(name, plain):
     trainer = trainer_for(plain, name)
     member, batches = trainer.state.learner.member, trainer.batches
     raw = batches.gather(0, 24)
+    if name == "dino-tuned":  # Its head and adapters start at zero.
+        for _ in range(3):
+            trainer.step(trainer.raw_batches())
     refit_batch_norms(member, [to_images(torch.from_numpy(raw.pixels), member.per_white)], "fp32")
     expected = scorer_of(member, batches.views, CPU).run(raw.pixels)
     exported = onnx_scorer(name, to_onnx(name, member.eval(), batches.views), batches.views).run(raw.pixels)
@@ -105,7 +113,7 @@ def test_its_onnx_graph_gives_the_scores_of_torch(name, plain):
     assert np.abs(exported - expected).max() < 0.01 * np.ptp(expected)
 
 
-@pytest.mark.parametrize("name", built_in("models"))
+@pytest.mark.parametrize("name", TRAINED)
 def test_with_every_label_no_loss_is_left_out(name, rich):
     trainer = trainer_for(rich, name, {"schedule.precision": "bf16"})
     assert trainer.state.learner.left_out == []

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from conftest import LEARNING
 from steps import saved, submitted, train
 
 import pad_ensemble as pad
@@ -17,7 +18,6 @@ from pad_ensemble.members.roster import Roster
 from pad_ensemble.members.runs import Plan
 from pad_ensemble.training.ranks import Ranks
 
-LEARNING = {"schedule.steps": 60, "schedule.batch_size": 32, "network.width": 0.5}
 ADD = pad.PrepareOptions(add="kiosk")
 
 

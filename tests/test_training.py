@@ -256,14 +256,14 @@ def test_a_split_without_the_margin_that_a_member_trained_with_is_refused(manife
     pd.read_csv(manifest).assign(x=14, y=14, w=28, h=28).to_csv(boxed := tmp_path / "boxed.csv", index=False)
     workspace, reading = pad.Workspace(tmp_path / "w"), pad.ReadOptions(root=manifest.parent)
     pad.prepare(workspace, boxed, options=pad.PrepareOptions(reading, margin=0.25))
-    assert train(workspace, "attack-type", changes={"views.size": 32}, pretrained=False).training.margin == 0.25
+    assert train(workspace, "attack-type", changes={"views.size": 32}, pretrained=False).training.margin == 0.4
     pad.prepare(workspace, manifest, "test", pad.PrepareOptions(cropped=True))
-    with pytest.raises(pad.PadError, match=r"margin of 0\.25"):
+    with pytest.raises(pad.PadError, match=r"margin of 0\.4"):
         pad.score(workspace)
     sides = [len(pixels_of(manifest.with_name(name))) for name in pd.read_csv(manifest)["path"]]
     pd.read_csv(manifest).assign(x=0, y=0, w=sides, h=sides).to_csv(boxed, index=False)
     pad.prepare(workspace, boxed, "test", pad.PrepareOptions(reading))
-    with pytest.raises(pad.PadError, match="test has 0"):
+    with pytest.raises(pad.PadError, match="which test lacks"):
         pad.score(workspace)
 
 

@@ -1,6 +1,5 @@
 """Cutting views from a face. A view is size x size, with the three channels of each modality side by side."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import cv2
@@ -91,8 +90,8 @@ def _scaled(views: Views, face: Face, scale: float) -> Pixels:
 
 def _square(box: Box, scale: float) -> Box:
     side = scale * max(box.right - box.left, box.bottom - box.top)
-    left, top = (math.floor((ends - side) / 2) for ends in (box.left + box.right, box.top + box.bottom))
-    return Box(left, top, left + math.ceil(side), top + math.ceil(side))
+    left, top = (int((ends - side) / 2) for ends in (box.left + box.right, box.top + box.bottom))
+    return Box(left, top, left + max(int(side), 1), top + max(int(side), 1))
 
 
 def _window(box: Box, scale: float, height: int, width: int) -> Box:

@@ -36,7 +36,7 @@ class Feed:
             refuse_for(why_lacking(workspace, job.name, recipe.views.planes, split))
         # With tight crops among train, every face is cut tight, or the context would tell the sources apart.
         is_tight = any(why_too_tight(workspace, job.name, recipe.views, split) for split in train.splits)
-        views, rows = recipe.views.model_copy(update={"margin": 0}) if is_tight else recipe.views, plan.rows(fold)
+        views, rows = recipe.views.model_copy(update={"margin": 0.0}) if is_tight else recipe.views, plan.rows(fold)
         self.recipe, self.store = recipe, train.store(rows, views.margin)
         domains = pd.factorize(train.domains, sort=True)[0][train.sample_of_row]
         # From all rows, so that every copy has the same heads.

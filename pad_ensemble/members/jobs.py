@@ -12,12 +12,13 @@ from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.files import file_name
 from pad_ensemble.core.fingerprints import fingerprint
-from pad_ensemble.core.wording import option, switch
+from pad_ensemble.core.wording import command, option, switch
 from pad_ensemble.data.folds import FoldBy
 from pad_ensemble.members.member import Member, stored_recipe
 from pad_ensemble.members.starts import Start, find_start
 from pad_ensemble.recipes.files import flattened, recipe_name
 from pad_ensemble.recipes.member import MemberRecipe, ScheduleName, load_member_recipe, with_a_size_that_fits
+from pad_ensemble.recipes.ready_made import needs_no_training
 from pad_ensemble.training.devices import resolve_device
 from pad_ensemble.workspace import Workspace
 
@@ -116,6 +117,8 @@ def plan_job(
     """`typed` holds the names that the user gave, not a recipe. By default: `source`, and those in `options`."""
     name = name or recipe_name(source)
     file_name("member", name)
+    if needs_no_training(source):
+        raise PadError(f"{source} needs no training. Add it with {command('add-member')}.")
     schedule = options.schedule or ("short" if resolve_device(options.first_device).type == "cpu" else "full")
     recipe = options.applied_to(load_member_recipe(source, schedule), f"The settings of {name}")
     named = typed_names([source], options) if typed is None else typed

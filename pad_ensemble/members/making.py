@@ -114,6 +114,8 @@ def _assembled(plan: Plan, networks: Sequence[Trained], ranks: Ranks) -> Member:
     """Scores what the member holds out, chooses how it pools clips, and makes it count."""
     workspace, held_out = plan.workspace, plan.held_out
     member = _of_copies(plan, networks) if plan.folds else networks[0]
+    if plan.job.recipe.views.margin and not networks[0].training.margin:
+        log.info(f"{member.name}: train has face crops, so it looks at the face alone, without its margin.")
     if plan.folds:
         ranks.on_first(lambda: write_bytes(plan.folder.file("folds", fingerprint(plan.assignment)), plan.assignment))
     scores = row_scores(

@@ -57,8 +57,7 @@ def why_unfit(workspace: Workspace, facts: MemberFacts, split: Split) -> str | N
 
 
 def why_too_tight(workspace: Workspace, member: str, views: Views, split: Split) -> str | None:
-    is_stored = split.has_context and views.margin <= split.margin
-    if not views.margin or is_stored or workspace.splits.store(split).has_whole_frames():
+    if not views.margin or split.has_context or workspace.splits.store(split).has_whole_frames():
         return None
     return (
         f"{member} needs a margin of {views.margin:g} around the face, which {split.name} lacks. Prepare that split "

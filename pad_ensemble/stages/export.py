@@ -165,7 +165,8 @@ def _in_int8(workspace: Workspace, member: Member, graphs: Sequence[bytes], val:
     store = workspace.splits.joined(TRAIN, splits or val.splits).store(margin=views.margin)
     rows = evenly_spaced(len(store), CALIBRATION_SAMPLES).tolist()
     return [
-        quantised(graph, (scoring_views(views, store.faces(row, views.planes)) for row in rows)) for graph in graphs
+        quantised(member.name, graph, (scoring_views(views, store.faces(row, views.planes)) for row in rows))
+        for graph in graphs
     ]
 
 
