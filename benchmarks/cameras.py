@@ -2,7 +2,7 @@
 
 python benchmarks/cameras.py CAMERAS.csv [SIDE...] [--seeds 3] [--train-on CAMERA] [--jobs N] [--keep DIR]
 
-A side is `silent-face`, `resnet`, `robust`, `quick`, or any members joined by +. Changes may follow it, as in
+A side is `silent-face`, `resnet`, a pipeline, or any members joined by +. Changes may follow it, as in
 "resnet18-p64 *.augment.simulate.moire=0.2". The list has path,label,domain,subject,video,x,y,w,h.
 """
 
@@ -37,11 +37,15 @@ class Trial:
     samples: pd.DataFrame
     folder: Path
     keep: bool
+    # A workspace to start from, for its features.
+    start: Path | None
     device: str | None
 
 
 def prepared(trial: Trial) -> pad.Workspace:
     trial.folder.mkdir(parents=True, exist_ok=True)
+    if trial.start:
+        shutil.copytree(trial.start, trial.folder / "work", ignore=shutil.ignore_patterns("margin-*", "members"))
     trial.samples.to_csv(manifest := trial.folder / "manifest.csv", index=False)
     pad.prepare(
         workspace := pad.Workspace(trial.folder / "work"), manifest, options=pad.PrepareOptions(seed=trial.seed)
@@ -95,7 +99,15 @@ def timed(trial: Trial) -> tuple[dict[str, dict[str, Metrics]], float]:
     return results, seconds
 
 
-def trials(arguments: argparse.Namespace, side: str, folder: Path) -> list[Trial]:
+def with_features(cameras: Path, folder: Path, device: str | None) -> Path:
+    """A workspace that has those of the probes for every frame. They depend on no label."""
+    pad.prepare(workspace := pad.Workspace(folder / "features"), cameras)
+    for probe in ("dino-probe", "dino-probe-140"):
+        pad.train_member(workspace, probe, options=pad.TrainOptions(device=device))
+    return workspace.root
+
+
+def trials(arguments: argparse.Namespace, side: str, folder: Path, start: Path | None) -> list[Trial]:
     samples = pd.read_csv(arguments.cameras, dtype=str, na_filter=False)
     samples["path"] = [str((arguments.cameras.parent / path).resolve()) for path in samples["path"]]
     cameras = samples["domain"]
@@ -112,6 +124,7 @@ def trials(arguments: argparse.Namespace, side: str, folder: Path) -> list[Trial
             samples.assign(split=np.where(is_test, "test", "train")),
             folder / f"{name}-{camera}-{seed}",
             bool(arguments.keep),
+            start,
             arguments.device,
         )
         for seed in range(1 if side == "silent-face" else arguments.seeds)
@@ -142,6 +155,7 @@ def main() -> None:
     parser.add_argument("--train-on", metavar="CAMERA", help="train on this one alone, and test on each other")
     parser.add_argument("--device")
     parser.add_argument("--jobs", type=int, default=1, help="runs side by side, which spoils the times")
+    parser.add_argument("--share-features", action="store_true", help="work them out once, which spoils the times too")
     parser.add_argument("--keep", type=Path, help="a folder to keep the workspaces in")
     arguments = parser.parse_args()
 
@@ -149,7 +163,9 @@ def main() -> None:
     header = ["", *cameras, "mean HTER", "mean EER", "HTER of each seed", "longest run"]
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     with tempfile.TemporaryDirectory() as scratch:
-        by_side = {side: trials(arguments, side, arguments.keep or Path(scratch)) for side in arguments.sides}
+        folder = arguments.keep or Path(scratch)
+        start = with_features(arguments.cameras, folder, arguments.device) if arguments.share_features else None
+        by_side = {side: trials(arguments, side, folder, start) for side in arguments.sides}
         outcomes = Parallel(arguments.jobs, return_as="generator", batch_size=1)(
             delayed(timed)(trial) for own in by_side.values() for trial in own
         )

@@ -132,12 +132,14 @@ def command_seconds(*arguments: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifest", help="RGB images with no boxes and no label but live or attack")
-    parser.add_argument("members", nargs="*", help="by default, every RGB member")
+    parser.add_argument("members", nargs="*", help="by default, every RGB member but the probes")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     given = parser.parse_args()
     members = given.members or [
-        name for name in built_in("models") if load_member_recipe(name).views.planes == ("rgb",)
+        name
+        for name in built_in("models")
+        if (recipe := load_member_recipe(name)).views.planes == ("rgb",) and recipe.kind == "trained"
     ]
     with tempfile.TemporaryDirectory() as root:
         pad.prepare(pad.Workspace(root), given.manifest)

@@ -246,7 +246,7 @@ def test_int8_refits_and_replaces_the_bundle(cli, trained, bundle, predictor, pa
 
 def test_int8_leaves_the_first_convolution_alone(exported, paths):
     graph = next(exported.folder.glob("light32.*.onnx")).read_bytes()
-    nodes = onnx.load_from_string(quantised(graph, [read_image(paths[0])[None, :32, :32]])).graph.node
+    nodes = onnx.load_from_string(quantised("light32", graph, [read_image(paths[0])[None, :32, :32]])).graph.node
     in_int8 = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
     first, *others = [node.input[1] in in_int8 for node in nodes if node.op_type == "Conv"]
     assert (first, set(others)) == (False, {True})

@@ -86,7 +86,7 @@ def test_no_copy_is_chosen_by_what_it_holds_out(with_folds):
 
 def test_with_one_random_label_for_each_person_held_out_scores_are_near_chance(tmp_path):
     rng, rows = np.random.default_rng(0), []
-    for person, label in enumerate(rng.permutation(["live", "attack"] * 30)):
+    for person, label in enumerate(rng.permutation(["live", "attack"] * 60)):
         looks = rng.integers(0, 256, (8, 8, 3))
         for frame in range(4):
             pixels = (looks + rng.normal(0, 4, looks.shape)).clip(0, 255).astype(np.uint8)
@@ -95,8 +95,7 @@ def test_with_one_random_label_for_each_person_held_out_scores_are_near_chance(t
     pad.prepare(workspace := pad.Workspace(tmp_path / "work"), saved(pd.DataFrame(rows), tmp_path / "people.csv"))
     changes = LEARNING | {
         "views.size": 8,
-        "schedule.steps": 150,
-        "network.width": 0.5,
+        "schedule.steps": 400,
         "augment.mix": [],
         "augment.flip": False,
     }

@@ -93,7 +93,7 @@ def test_min_max_and_rank_by_arithmetic():
     ],
 )
 def test_normalisers_rise_strictly_far_beyond_val(kind, val, scale, rising):
-    normaliser = NORMALISERS[kind].fit(np.array(val, dtype=float), scale, np.arange(4) > 1)
+    normaliser = NORMALISERS[kind](np.array(val, dtype=float), scale, np.arange(4) > 1)
     assert (np.diff(normaliser.apply(np.array(rising))) > 0).all()
 
 

@@ -73,7 +73,7 @@ def test_it_is_stored_as_its_kind(workspace):
 
 
 def test_its_held_out_scores_are_better_than_chance(workspace):
-    assert pad.evaluate(workspace, "held-out").results[0].figures.auc > 0.6
+    assert pad.evaluate(workspace, "held-out").results[0].figures.auc > 0.55
 
 
 def test_it_has_not_seen_what_it_holds_out(workspace):

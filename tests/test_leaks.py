@@ -113,4 +113,4 @@ def test_jpeg_quality_that_predicts_the_label_is_found(manifest, tmp_path):
     samples.assign(path=samples["path"] + ".jpg").to_csv(tmp_path / "list.csv", index=False)
     workspace = pad.Workspace(tmp_path / "work")
     pad.prepare(workspace, tmp_path / "list.csv")
-    assert [check.name for check in check_leaks(workspace) if check.verdict == "leak"] == ["JPEG quality"]
+    assert [check.name for check in check_leaks(workspace) if check.verdict == "leak"] == ["JPEG quality", "File size"]

@@ -9,6 +9,7 @@ import pad_ensemble as pad
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.recipes.files import built_in, parse_changes
 from pad_ensemble.recipes.pipeline import load_pipeline_recipe
+from pad_ensemble.recipes.ready_made import needs_no_training
 from pad_ensemble.stages import run as runner
 
 TINY = {
@@ -36,9 +37,13 @@ def test_every_pipeline_runs_from_a_download_to_a_submission(name, tmp_path, cli
     monkeypatch.setattr("pad_ensemble.stages.run.check_direction", lambda *_: None)
     monkeypatch.setattr("pad_ensemble.stages.fuse.check_direction", lambda *_: None)
     source = (miniatures.casia_surf if name == "multimodal" else miniatures.celeba_spoof)(tmp_path / "download")
-    outcome = cli("run", name, source, *FLAGS, "--workspace", tmp_path / "w", "--json").json
-    recipe, workspace = load_pipeline_recipe(name), pad.Workspace(tmp_path / "w")
-    assert [fused["members"] for fused in outcome["fusions"]] == [list(recipe.members)] * len(recipe.fusions)
+    recipe = load_pipeline_recipe(name)
+    # Nothing is downloaded: no ready-made member, and no detector.
+    members = [each for each in recipe.members if not needs_no_training(each)]
+    offline = ["--cropped", f"--without={','.join(set(recipe.members) - set(members))}"] if recipe.detect else []
+    outcome = cli("run", name, source, *FLAGS, *offline, "--workspace", tmp_path / "w", "--json").json
+    workspace = pad.Workspace(tmp_path / "w")
+    assert [fused["members"] for fused in outcome["fusions"]] == [members] * len(recipe.fusions)
     submission = pd.read_csv(outcome["submission"]["file"])
     assert submission["id"].tolist() == workspace.splits.rows(workspace.splits["test"])["id"].tolist()
     assert submission["p_attack"].between(0, 1).all()

@@ -72,6 +72,19 @@ def test_another_block_or_crop_has_features_of_its_own(prepared, change):
     assert len(list(prepared.root.glob(f"splits/{prepared.splits['val'].folder}/features-*"))) == 2
 
 
+def test_features_follow_their_faces_to_other_splits(prepared, listing, tmp_path, views_encoded):
+    probe(prepared)
+    moved = listing.assign(split=listing["split"].replace({"val": "test", "test": "val"}))[::-1]
+    for each in (prepared, fresh := pad.Workspace(tmp_path / "fresh")):
+        pad.prepare(each, saved(moved, tmp_path / "moved.csv"))
+    views_encoded.clear()
+    probe(prepared, force=True)
+    inherited = pad.score(prepared)["dino-probe"]
+    assert 64 <= sum(views_encoded) <= 64 + 2
+    probe(fresh)
+    np.testing.assert_allclose(inherited, pad.score(fresh)["dino-probe"], atol=1e-4)
+
+
 def test_damaged_features_are_worked_out_again(folded):
     before = submitted(folded)
     for file in folded.root.glob("splits/*/features-*"):

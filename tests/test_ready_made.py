@@ -167,6 +167,9 @@ def test_published_models_give_the_known_scores_of_the_cameras(cameras, real_dat
     sizes = np.array([Image.open(cameras / path).size for path in listed["path"]])
     corners = listed[["x", "y"]].to_numpy()
     listed = listed[((corners >= 0) & (corners + listed[["w", "h"]].to_numpy() <= sizes)).all(axis=1)]
+    # At a few sizes, rounding makes facenox's own code resize to 127 px and pad the rest.
+    sides = (1.5 * listed[["w", "h"]].max(axis=1)).astype(int)
+    listed = listed[sides * (128 / sides) >= 128]
     options = pad.PrepareOptions(pad.ReadOptions(root=cameras))
     pad.prepare(workspace := pad.Workspace(tmp_path / "work"), saved(listed, tmp_path / "some.csv"), "val", options)
     pad.add_member(workspace, name)

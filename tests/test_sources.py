@@ -197,6 +197,6 @@ def test_a_source_of_whole_frames_must_not_join_boxes_unsaid(listing, kiosk, tmp
         workspace := pad.Workspace(tmp_path / "work"), saved(listing.assign(x=4, y=4, w=48, h=48), tmp_path / "m.csv")
     )
     pad.prepare(workspace, kiosk, options=ADD)
-    with pytest.raises(pad.PadError, match="trains on boxes, and kiosk/train has none"):
+    with pytest.raises(pad.PadError, match="by their boxes, and kiosk/train has none"):
         train(workspace)
     assert Roster(workspace).all() == {}

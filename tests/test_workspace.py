@@ -18,8 +18,8 @@ BRIEF = pad.TrainOptions(
 @pytest.fixture
 def scored_rows(monkeypatch):
     """The number of faces that each forward pass has scored since the test began."""
-    counts, real = [], scoring.Scorer.logits
-    monkeypatch.setattr(scoring.Scorer, "logits", lambda *given: counts.append(len(result := real(*given))) or result)
+    counts, real = [], scoring.Scorer.outputs
+    monkeypatch.setattr(scoring.Scorer, "outputs", lambda *given: counts.append(len(result := real(*given))) or result)
     return counts
 
 

@@ -2,16 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pad_ensemble.core.errors import DamagedFile, PadError
-from pad_ensemble.core.files import write_bytes
+from pad_ensemble.core.errors import DamagedFile
 from pad_ensemble.core.fingerprints import fingerprint
 
 Arrays = dict[str, NDArray[Any]]
@@ -52,15 +49,6 @@ def read_arrays(file: Path, fix: str) -> tuple[Arrays, dict[str, str]]:
     if not file.is_file() or not is_whole(content := file.read_bytes()):
         raise DamagedFile(f"{file} is damaged or missing. {fix}")
     return load(content), _header(content).get("__metadata__", {})
-
-
-def cached_array(file: Path, name: str, work_out: Callable[[], NDArray[Any]]) -> NDArray[Any]:
-    with suppress(DamagedFile):
-        return read_arrays(file, "")[0][name]
-    values = work_out()
-    with suppress(PadError):  # Where it cannot be written, it is worked out each time.
-        write_bytes(file, arrays_to_bytes({name: values}))
-    return values
 
 
 def _checksum(content: bytes, place: re.Match[bytes]) -> bytes:

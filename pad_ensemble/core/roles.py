@@ -1,5 +1,9 @@
 """The parts that splits play, and the names of the splits of several sources."""
 
+from typing import Literal
+
+# What counts equally in a fit: the two classes, or within each of them every domain too.
+Balance = Literal["class", "domain"]
 TRAIN, VAL = "train", "val"
 # Any other split is a test split.
 FITTING_ROLES = (TRAIN, VAL)

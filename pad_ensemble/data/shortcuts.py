@@ -6,15 +6,18 @@ Nothing is fitted, so it needs no held-out people. Even if it is luck, a member 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.data.leaks import FEWEST_PER_LABEL, Check, balanced
 from pad_ensemble.data.manifest import attack_flags, column
-from pad_ensemble.data.store import Store
 from pad_ensemble.metrics import auc
 from pad_ensemble.metrics.roc import chance_auc_error
+
+if TYPE_CHECKING:
+    from pad_ensemble.data.store import Store
 
 ROWS_PER_LABEL = 60
 # A number must part the classes this well, and lie this many standard errors from chance.
@@ -26,7 +29,7 @@ FIXES = {
 }
 
 
-def find_shortcuts(splits: Mapping[str, tuple[pd.DataFrame, Store]]) -> list[Check]:
+def find_shortcuts(splits: Mapping[str, tuple[pd.DataFrame, "Store"]]) -> list[Check]:
     """Each table's index holds the rows of its store."""
     areas: dict[str, dict[str, float]] = {name: {} for name in FIXES}
     telling: dict[str, list[str]] = {name: [] for name in FIXES}
@@ -39,7 +42,7 @@ def find_shortcuts(splits: Mapping[str, tuple[pd.DataFrame, Store]]) -> list[Che
     return [_check(name, areas[name], telling[name]) for name in FIXES if areas[name]]
 
 
-def _parts(splits: Mapping[str, tuple[pd.DataFrame, Store]]) -> Iterator[tuple[str, pd.DataFrame, Store]]:
+def _parts(splits: Mapping[str, tuple[pd.DataFrame, "Store"]]) -> Iterator[tuple[str, pd.DataFrame, "Store"]]:
     """Each domain alone, since a shortcut that points another way in each of them cancels out over all."""
     for split, (samples, store) in splits.items():
         for domain, own in samples.groupby(column(samples, "domain")):
@@ -47,7 +50,7 @@ def _parts(splits: Mapping[str, tuple[pd.DataFrame, Store]]) -> Iterator[tuple[s
                 yield f"{domain} of {split}" if domain else split, rows, store
 
 
-def _numbers(rows: pd.DataFrame, store: Store) -> dict[str, list[float]]:
+def _numbers(rows: pd.DataFrame, store: "Store") -> dict[str, list[float]]:
     numbers: dict[str, list[float]] = {}
     with suppress(PadError, OSError):  # The files may have gone since they were prepared.
         faces = [store.faces(row, ["rgb"])["rgb"] for row in rows.index]

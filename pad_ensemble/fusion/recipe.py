@@ -5,10 +5,10 @@ from typing import Self
 from pydantic import ConfigDict, model_validator
 
 from pad_ensemble.core.errors import unknown
+from pad_ensemble.core.roles import Balance
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.fusion.normalisers import Normalisation
 from pad_ensemble.fusion.strategy import Strategy, find_strategy
-from pad_ensemble.metrics.domains import Balance
 
 
 class FusionRecipe(Settings):

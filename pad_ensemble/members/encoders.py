@@ -45,7 +45,7 @@ class Encoder:
         """One row for each of the split's. An unreadable image has NaN."""
 
         def work_out(rows: Codes) -> NDArray[np.float32]:
-            log.info(f"{self.facts.name}: working out the features of the {len(rows):,} images of {split.name}")
+            log.info(f"{self.facts.name}: working out the features of {len(rows):,} images of {split.name}")
             store = self.splits.store_reaching(split, self.facts.views.margin)
             return np.concatenate(
                 [each.astype(np.float32) for (each,) in outputs_of([self.scorer], store, rows, split.name)]

@@ -67,7 +67,9 @@ class Feed:
 
     def classifier(self, heads: Mapping[str, int]) -> Classifier:
         start = self.job.start
-        return build_classifier(self.recipe, heads, self.levels, start and read_weights(start.weights, start.origin))
+        return build_classifier(
+            self.recipe, heads, self.levels, read_weights(start.weights, start.origin) if start else None
+        )
 
     def batches(self, targets: Collection[str]) -> Batches:
         domains = self.labels.domains if self.recipe.schedule.balance == "domain" else None

@@ -1,7 +1,6 @@
 """Error rates of each camera or data set, all at one threshold."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -10,8 +9,6 @@ from pad_ensemble.metrics import Metric
 from pad_ensemble.metrics.decisions import wrong_decisions
 from pad_ensemble.metrics.measuring import measure
 
-# What counts equally: the two classes, or within each of them every domain too.
-Balance = Literal["class", "domain"]
 MOST_OF_A_GROUP = 100_000
 RATES = ("apcer", "bpcer", "acer", "auc")
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from pad_ensemble.core.errors import PadError, cause_of, not_known
 from pad_ensemble.core.weights import PUBLISHED, in_folder, published_files
@@ -33,13 +35,24 @@ class Task:
 
     def backbone(self, name: str, **options: Any) -> Any:
         """A timm model without its classifier."""
+        narrowed = {} if self.width == 1 else {"channels": tuple(map(self.scaled, RESNET_CHANNELS))}
+        return self._from_timm(name, narrowed | options)
+
+    def transformer(self, name: str) -> Any:
+        """The same for a vision transformer, at our size."""
+        options = {"img_size": self.size}
+        if self.width != 1:
+            with torch.device("meta"):
+                whole = replace(self, pretrained=False, loaded=[])._from_timm(name, options)
+            options |= {"embed_dim": self.scaled(whole.num_features), "num_heads": 1}
+        return self._from_timm(name, options)
+
+    def _from_timm(self, name: str, options: dict[str, Any]) -> Any:
         import timm  # It takes a second, which networks without a backbone need not wait.
 
         architecture = name.partition(".")[0]
         if not timm.is_model(architecture):
             raise PadError(not_known("timm model", architecture, timm.list_models()))
-        if self.width != 1:
-            options["channels"] = tuple(map(self.scaled, RESNET_CHANNELS))
         options = {"num_classes": 0, "in_chans": self.channels} | options
         file = self._weights_file(name) if self.pretrained and self.width == 1 else None
         with self.loading_weights(name):

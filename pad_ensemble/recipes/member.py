@@ -8,9 +8,9 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, NonNegativeFloat, model_validator
 
 from pad_ensemble.core.errors import PadError
+from pad_ensemble.core.roles import Balance
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.imaging.views import Views
-from pad_ensemble.metrics.domains import Balance
 from pad_ensemble.recipes.extending import load_recipe
 from pad_ensemble.recipes.files import find_recipe, flattened, is_recipe_file, merged, read_recipe
 
@@ -73,8 +73,6 @@ class Augment(Settings):
     # The share of views that are dimmed, over-exposed or compressed, and of attacks that give way to noise.
     degrade_chance: float = Field(default=0, ge=0, le=1)
     junk_chance: float = Field(default=0, ge=0, le=1)
-    # The share of attacks that are over-exposed, beyond those.
-    glare_chance: float = Field(default=0, ge=0, le=1)
     cutout_chance: float = Field(default=0, ge=0, le=1)
     mix: tuple[Mix, ...] = ()
     mix_chance: float = Field(default=0.5, ge=0, le=1)

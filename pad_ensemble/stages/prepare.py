@@ -103,6 +103,8 @@ def prepare(
             dataset = _as_a_whole_source(workspace, source, before, dataset, made, has(manifest.samples, "split"))
         mind_the_members(workspace, before, dataset, made.values(), options.protect_members)
         carry_scores_over(workspace, before, dataset)
+        for each_made in made.values():
+            workspace.splits.inherit_features(each_made, before.splits.values())
         workspace.outputs.note_inputs([path, options.boxes])
         workspace.splits.save(dataset)
         warn_of_leaks(workspace)

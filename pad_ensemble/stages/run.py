@@ -116,9 +116,9 @@ def run(
         job if is_recipe_file(each) else _with_settings_of_finished(workspace, job)
         for each, job in zip(to_train, jobs, strict=True)
     ]
+    ready_made = _with_enough_context(workspace, ready_made, train.data, test)
     for job in jobs:
         _preflight(Plan(workspace, job), test)
-    ready_made = _with_enough_context(workspace, ready_made, train.data, test)
     if not (jobs or ready_made):
         raise PadError("No member of this pipeline is left to run.")
     for member in ready_made:
@@ -167,14 +167,16 @@ def _with_enough_context(
     splits, kept = [*workspace.splits.dataset().playing(FITTING_ROLES, sources), *(test.splits if test else ())], []
     for member in members:
         facts = member.facts()
-        if tight := [
-            split.name for split in splits if facts and why_too_tight(workspace, member.name, facts.views, split)
-        ]:
+        assert facts is not None
+        if tight := [split.name for split in splits if why_too_tight(workspace, member.name, facts.views, split)]:
             log.warning(
-                f"{member.name} is skipped: it needs the frame around each face, and {first_few(tight)} has crops."
+                f"{member.name} is skipped: it needs more of the frame than the crops of {first_few(tight)} show."
             )
-        else:
-            kept.append(member)
+            continue
+        kept.append(member)
+        for split in splits:
+            # Now, so that the members that need less of the frame share this store.
+            workspace.splits.store_reaching(split, facts.views.margin)
     return kept
 
 

@@ -103,7 +103,7 @@ class Batches:
         return chosen
 
     def _augment_on_host(self, rgb: Pixels, is_attack: Flags, rng: Generator) -> None:
-        if self.augment.degrade_chance or self.augment.junk_chance or self.augment.glare_chance:
+        if self.augment.degrade_chance or self.augment.junk_chance:
             for view, of_attack in zip(rgb, is_attack.tolist(), strict=True):
                 if spoil := way_to_spoil(of_attack, self.augment, rng):
                     view[:] = spoil(view.astype(np.uint8), rng)

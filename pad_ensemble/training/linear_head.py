@@ -1,6 +1,7 @@
 """Fitting a probe's head: a logistic regression on standardised features."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -10,7 +11,7 @@ from pad_ensemble.core.arrays import Codes, Flags, Floats
 LEAST_SPREAD = 1e-6
 
 
-def fit_head(features: Floats, p_attack: Floats, shares: Floats, penalty: float) -> tuple[Floats, float]:
+def fit_head(features: NDArray[np.floating], p_attack: Floats, shares: Floats, penalty: float) -> tuple[Floats, float]:
     """Weights and an offset for the raw features. They minimise the log loss, with each row counting by its share."""
     centre = shares @ features
     standard = features - centre

@@ -38,7 +38,6 @@ UNKNOWN = "0" * 16
 LATER_KEYS = {
     "augment.degrade_chance": 0,
     "augment.junk_chance": 0,
-    "augment.glare_chance": 0,
     "augment.transforms": [],
     "network.even_exposure": False,
     "schedule.balance": "class",
@@ -70,7 +69,7 @@ def recipe_in_format_1(recipe: Mapping[str, Any]) -> Json:
     return {
         **recipe,
         "network": network,
-        "augment": recipe["augment"] | {"degrade_chance": 0, "junk_chance": 0, "glare_chance": 0},
+        "augment": recipe["augment"] | {"degrade_chance": 0, "junk_chance": 0},
     }
 
 

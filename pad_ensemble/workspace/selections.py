@@ -9,10 +9,10 @@ import pandas as pd
 
 from pad_ensemble.core.arrays import Codes, Flags
 from pad_ensemble.core.errors import PadError
-from pad_ensemble.core.roles import MAIN_SOURCE
+from pad_ensemble.core.roles import MAIN_SOURCE, Balance
 from pad_ensemble.data.clips import sample_ids
 from pad_ensemble.data.manifest import attack_flags, column
-from pad_ensemble.metrics.domains import Balance, evened_rows
+from pad_ensemble.metrics.domains import evened_rows
 from pad_ensemble.workspace.records import Split
 
 if TYPE_CHECKING:

@@ -6,17 +6,15 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from pad_ensemble.core.arrays import Codes, Floats
-from pad_ensemble.core.checksums import cached_array
 from pad_ensemble.core.errors import DamagedFile, PadError, unknown
 from pad_ensemble.core.files import DRAFT, locked, read_record, remove, write_bytes, write_record
 from pad_ensemble.core.fingerprints import fingerprint
@@ -24,6 +22,7 @@ from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import MAIN_SOURCE, source_and_role
 from pad_ensemble.core.wording import command, option
 from pad_ensemble.imaging.views import SCORING_VERSION
+from pad_ensemble.workspace import row_tables
 from pad_ensemble.workspace.records import Dataset, Split
 
 if TYPE_CHECKING:
@@ -133,15 +132,18 @@ class Splits:
 
     def of_each_row(self, split: Split, name: str, work_out: Callable[[Codes], NDArray[Any]]) -> NDArray[Any]:
         """A table that is worked out once, from the readable rows, and kept with the split. Other rows have NaN."""
+        return row_tables.completed(self.folder / split.folder / f"{name}.safetensors", self.store(split), work_out)
 
-        def table() -> NDArray[Any]:
-            readable = np.flatnonzero(self.store(split).holds("rgb"))
-            values = work_out(readable)
-            whole = np.full((split.rows, values.shape[1]), np.nan, values.dtype)
-            whole[readable] = values
-            return whole
-
-        return cached_array(self.folder / split.folder / f"{name}.safetensors", name.partition("-")[0], table)
+    def inherit_features(self, new: Split, earlier: Collection[Split]) -> None:
+        """So that another val, a corrected label or some more images cost a probe no more than what is new."""
+        with_features = [each for each in earlier if any(self.folder.glob(f"{each.folder}/features-*"))]
+        if with_features and new.folder not in {each.folder for each in earlier}:
+            with suppress(DamagedFile):
+                row_tables.inherit(
+                    self.folder / new.folder,
+                    self.store(new),
+                    [(self.folder / each.folder, self.store(each)) for each in with_features],
+                )
 
     @contextmanager
     def editing(self) -> Iterator[None]:

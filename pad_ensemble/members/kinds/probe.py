@@ -46,7 +46,7 @@ class Probe(Trained):
 
         encoder = Encoder(workspace, self.recipe, self.facts(), self.encoder, partial(self._frozen, workspace), device)
         heads = self._heads(workspace)
-        return encoder.features(split) @ heads["weight"].T.astype(np.float64) + heads["bias"]
+        return np.matmul(encoder.features(split), heads["weight"].T, dtype=np.float64) + heads["bias"]
 
     def network(self, workspace: Workspace) -> "ReadOut":
         import torch

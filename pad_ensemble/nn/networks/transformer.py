@@ -18,9 +18,7 @@ class Transformer(nn.Module):
     ) -> None:
         """The last `tuned_blocks` learn: in full, or with a `rank` through low-rank adapters on their linear layers."""
         super().__init__()
-        if task.width != 1:
-            raise PadError("A transformer has only network.width=1. For a narrower one, choose another network.model.")
-        self.trunk = task.backbone(model, img_size=task.size).requires_grad_(False)
+        self.trunk = task.transformer(model).requires_grad_(False)
         if not tuned_blocks <= blocks <= len(self.trunk.blocks):
             raise PadError(
                 f"{model} has {len(self.trunk.blocks)} blocks. Lower network.blocks to that, "

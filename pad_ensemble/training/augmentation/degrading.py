@@ -19,8 +19,6 @@ def way_to_spoil(is_attack: bool, settings: Augment, rng: Generator) -> Callable
     """For one view in 8 bits, if it is to be spoilt. That is done on the host, since JPEG has no batched form."""
     if is_attack and rng.random() < settings.junk_chance:
         return _junk
-    if is_attack and settings.glare_chance and rng.random() < settings.glare_chance:
-        return _over_exposed
     if rng.random() >= settings.degrade_chance:
         return None
     # Glare wipes out the marks of an attack. If live faces had it too, it would be taken for a sign of life.
