@@ -1,6 +1,7 @@
 """Probes, and transformers that are tuned."""
 
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -83,6 +84,23 @@ def test_features_follow_their_faces_to_other_splits(prepared, listing, tmp_path
     assert 64 <= sum(views_encoded) <= 64 + 2
     probe(fresh)
     np.testing.assert_allclose(inherited, pad.score(fresh)["dino-probe"], atol=1e-4)
+
+
+def test_it_reads_the_frames_and_keeps_no_wider_store(frames, tmp_path):
+    pad.prepare(workspace := pad.Workspace(tmp_path / "work"), saved(frames, tmp_path / "frames.csv"))
+    probe(workspace)
+    pad.fuse(workspace, "mean")
+    test = frames[frames["split"] == "test"]
+    results = pad.Predictor(workspace).predict(test["path"], boxes=test[["x", "y", "w", "h"]].to_numpy())
+    np.testing.assert_allclose([each.p_attack for each in results], submitted(workspace), atol=1e-4)
+    assert not list(workspace.root.rglob("margin-*"))
+
+
+def test_a_frame_that_has_changed_since_it_was_prepared_is_named(frames, tmp_path):
+    pad.prepare(workspace := pad.Workspace(tmp_path / "work"), saved(frames, tmp_path / "frames.csv"))
+    shutil.copyfile(frames["path"][1], frames["path"][0])
+    with pytest.raises(pad.PadError, match=r"gone or changed: \S+0\.bmp"):
+        probe(workspace)
 
 
 def test_damaged_features_are_worked_out_again(folded):

@@ -1,19 +1,21 @@
-"""A store with more of the frame around each face, for a member that needs it.
+"""More of the frame around each face, for a member that needs it.
 
-It lies beside the store that `prepare` made, by which rows are still known. So widening outdates nothing.
+A wider store lies beside the store that `prepare` made, by which rows are still known. So widening outdates nothing.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.errors import PadError, UnreadableImage, first_few
 from pad_ensemble.core.files import write_bytes
 from pad_ensemble.data.decoding import decode_into
-from pad_ensemble.data.store import INDEX_FILE, PIXELS_FILE, PixelStore, Store
+from pad_ensemble.data.store import INDEX_FILE, PIXELS_FILE, ImageFiles, PixelStore, Store, pixel_digest
 from pad_ensemble.imaging.faces import Face
+from pad_ensemble.imaging.loading import read_modalities
 
 
 class WidenedStore(Store):
@@ -25,13 +27,32 @@ class WidenedStore(Store):
         return self.wider.faces(row, modalities)
 
 
+class WholeFrames(Store):
+    """The same from the files, for work that looks at each face once and so would only fill the disk."""
+
+    def __init__(self, prepared: PixelStore, samples: pd.DataFrame, margin: float, split: str) -> None:
+        self.index, self.whole_images = prepared.index, prepared.whole_images
+        self.files, self.split = ImageFiles(samples, margin), split
+
+    def faces(self, row: int, modalities: Collection[str]) -> dict[str, Face]:
+        with suppress(UnreadableImage):
+            frames = read_modalities(self.files.pictures(row), modalities)
+            if pixel_digest(frames["rgb"]) == self.whole_images[row]:
+                return self.files.cut(row, frames)
+        raise _not_as_prepared(self.split, [self.files.paths["rgb"][row]])
+
+
 def widen(prepared: PixelStore, folder: Path, samples: pd.DataFrame, margin: float, split: str) -> None:
     """Decodes the files again. The index is written last, and shows that the store is whole."""
     folder.mkdir(exist_ok=True)
     decoded = decode_into(folder, samples, margin, split, store=not prepared.files, earlier=lambda row: None)
     if (changed := prepared.holds("rgb") & (decoded.digests != prepared.whole_images)).any():
-        raise PadError(
-            f"A member needs more of each frame than was stored of {split}, and {changed.sum():,} of its files are "
-            f"gone or changed: {first_few(samples['path'][changed], 3)}. Put them back, or run prepare again."
-        )
+        raise _not_as_prepared(split, samples["path"][changed])
     write_bytes(folder / INDEX_FILE, decoded.index_bytes(keys=np.empty(0, dtype=np.int64)))
+
+
+def _not_as_prepared(split: str, paths: Iterable[str]) -> PadError:
+    return PadError(
+        f"A member needs more of each frame than was stored of {split}, and these files are gone or changed: "
+        f"{first_few(paths, 3)}. Put them back, or run prepare again."
+    )

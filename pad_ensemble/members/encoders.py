@@ -46,7 +46,7 @@ class Encoder:
 
         def work_out(rows: Codes) -> NDArray[np.float32]:
             log.info(f"{self.facts.name}: working out the features of {len(rows):,} images of {split.name}")
-            store = self.splits.store_reaching(split, self.facts.views.margin)
+            store = self.splits.store_reaching(split, self.facts.views.margin, keep=False)
             return np.concatenate(
                 [each.astype(np.float32) for (each,) in outputs_of([self.scorer], store, rows, split.name)]
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class Feed:
         # With tight crops among train, every face is cut tight, or the context would tell the sources apart.
         is_tight = any(why_too_tight(workspace, job.name, recipe.views, split) for split in train.splits)
         views, rows = recipe.views.model_copy(update={"margin": 0.0}) if is_tight else recipe.views, plan.rows(fold)
-        self.recipe, self.store = recipe, train.store(rows, views.margin)
+        self.recipe, self.store, self._with_margin = recipe, train.store(rows), partial(train.store, rows, views.margin)
         domains = pd.factorize(train.domains, sort=True)[0][train.sample_of_row]
         # From all rows, so that every copy has the same heads.
         self.labels = Labels(train.rows, recipe.network.heads, job.teacher, domains).of_rows(
@@ -74,7 +75,8 @@ class Feed:
     def batches(self, targets: Collection[str]) -> Batches:
         domains = self.labels.domains if self.recipe.schedule.balance == "domain" else None
         sampler = BalancedSampler(self.labels.is_attack, self.seed, domains)
-        return Batches(self.store, self.labels, targets, self.facts.views, self.recipe.augment, self.levels, sampler)
+        store = self._with_margin(keep=self.recipe.kind != "probe")
+        return Batches(store, self.labels, targets, self.facts.views, self.recipe.augment, self.levels, sampler)
 
     def stored(self, folder: MemberFolder, weights: bytes, *beneath: str, **measured: Any) -> Training:
         """Stores what was learnt from it, and gives the record. `beneath` are the digests of any further weights."""

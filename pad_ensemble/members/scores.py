@@ -1,6 +1,6 @@
 """Members' scores on a selection, computed where they are not cached. torch is imported only to compute some."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from pad_ensemble.workspace.records import Split
 from pad_ensemble.workspace.selections import Selection
 
 if TYPE_CHECKING:
+    from pad_ensemble.data.store import Store
     from pad_ensemble.training.ranks import Ranks
 
 
@@ -75,19 +76,26 @@ def _logits(
 ) -> dict[str, Floats]:
     from pad_ensemble.inference.scoring import Scorer, logits_by_copy, score_rows
 
-    margin = max(facts.views.margin for member in members if (facts := member.facts()))
-    store, logits, scoring_every_row = workspace.splits.store_reaching(split, margin), {}, {}
+    def store_for(some: Iterable[Member]) -> "Store":
+        return workspace.splits.store_reaching(
+            split, max(facts.views.margin for each in some if (facts := each.facts()))
+        )
+
+    logits, scoring_every_row = {}, []
     for member in members:
         assigned = member.copy_of_rows(workspace, split)
         if (table := ranks.on_first(partial(member.logits_at_hand, workspace, split, ranks.device))) is not None:
             logits[member.name] = table[rows].mean(axis=1) if assigned is None else table[rows, assigned[rows]]
         elif assigned is None:
-            scoring_every_row[member.name] = Scorer.mean_of(member.scorers(workspace, ranks.device))
+            scoring_every_row.append(member)
         else:
-            by_copy = partial(logits_by_copy, member.scorers(workspace, ranks.device), assigned, store, what=split.name)
+            by_copy = partial(
+                logits_by_copy, member.scorers(workspace, ranks.device), assigned, store_for([member]), what=split.name
+            )
             logits[member.name] = ranks.shared_out(by_copy, rows)
     if scoring_every_row:
         # These share one reading of the faces.
-        table = ranks.shared_out(partial(score_rows, list(scoring_every_row.values()), store, what=split.name), rows)
-        logits |= dict(zip(scoring_every_row, table.T, strict=True))
+        scorers = [Scorer.mean_of(member.scorers(workspace, ranks.device)) for member in scoring_every_row]
+        table = ranks.shared_out(partial(score_rows, scorers, store_for(scoring_every_row), what=split.name), rows)
+        logits |= {member.name: column for member, column in zip(scoring_every_row, table.T, strict=True)}
     return logits

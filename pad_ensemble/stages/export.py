@@ -162,7 +162,7 @@ def _in_int8(workspace: Workspace, member: Member, graphs: Sequence[bytes], val:
         [workspace.splits[name] for name in member.data if source_and_role(name)[1] == TRAIN],
         _views(member),
     )
-    store = workspace.splits.joined(TRAIN, splits or val.splits).store(margin=views.margin)
+    store = workspace.splits.joined(TRAIN, splits or val.splits).store(margin=views.margin, keep=False)
     rows = evenly_spaced(len(store), CALIBRATION_SAMPLES).tolist()
     return [
         quantised(member.name, graph, (scoring_views(views, store.faces(row, views.planes)) for row in rows))
@@ -180,7 +180,11 @@ def _timed(
         own, assigned = np.flatnonzero(chosen), member.copy_of_rows(workspace, split)
         logits.append(
             logits_by_copy(
-                copies, assigned, workspace.splits.store_reaching(split, _views(member).margin), own, member.name
+                copies,
+                assigned,
+                workspace.splits.store_reaching(split, _views(member).margin, keep=False),
+                own,
+                member.name,
             )
         )
         passes += len(own) * (len(copies) if assigned is None else 1)
@@ -202,7 +206,7 @@ def _checked(
             probability(
                 score_rows(
                     [head for copy in each for head in copy.each_head()],
-                    val.store(margin=_views(member).margin),
+                    val.store(margin=_views(member).margin, keep=False),
                     few,
                     member.name,
                 )

@@ -167,16 +167,14 @@ def _with_enough_context(
     splits, kept = [*workspace.splits.dataset().playing(FITTING_ROLES, sources), *(test.splits if test else ())], []
     for member in members:
         facts = member.facts()
-        assert facts is not None
-        if tight := [split.name for split in splits if why_too_tight(workspace, member.name, facts.views, split)]:
+        if tight := [
+            split.name for split in splits if facts and why_too_tight(workspace, member.name, facts.views, split)
+        ]:
             log.warning(
                 f"{member.name} is skipped: it needs more of the frame than the crops of {first_few(tight)} show."
             )
-            continue
-        kept.append(member)
-        for split in splits:
-            # Now, so that the members that need less of the frame share this store.
-            workspace.splits.store_reaching(split, facts.views.margin)
+        else:
+            kept.append(member)
     return kept
 
 

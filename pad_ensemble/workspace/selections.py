@@ -98,11 +98,11 @@ class Selection:
             attack_flags(table), domains[self.sample_of_row] if frames else domains, table["id"].argsort().to_numpy()
         )
 
-    def store(self, rows: Codes | None = None, margin: float = 0) -> "Store":
+    def store(self, rows: Codes | None = None, margin: float = 0, keep: bool = True) -> "Store":
         """The faces of all its rows, or of those given, with at least this margin."""
         from pad_ensemble.data.store import JoinedStore  # It brings OpenCV, which scores alone do without.
 
-        stores = [self._storage.store_reaching(split, margin) for split in self.splits]
+        stores = [self._storage.store_reaching(split, margin, keep) for split in self.splits]
         return stores[0] if len(stores) == 1 and rows is None else JoinedStore(stores, rows)
 
     def by_split(self, values: Flags) -> Iterator[tuple[Split, Flags]]:

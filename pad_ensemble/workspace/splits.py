@@ -106,20 +106,24 @@ class Splits:
             raise PadError(f"The {split.name} split has scores but no images. Add them: {_how_to_add(split.name)}")
         return PixelStore(self.folder / split.folder, self.rows(split), split.margin, split.stored)
 
-    def store_reaching(self, split: Split, margin: float) -> "Store":
-        """With at least this margin around each box, where the frames have as much."""
-        from pad_ensemble.data.store import INDEX_FILE
-        from pad_ensemble.data.widening import WidenedStore, widen
+    def store_reaching(self, split: Split, margin: float, keep: bool = True) -> "Store":
+        """With at least this margin around each box, where the frames have as much. Only `keep` makes a wider store."""
+        from pad_ensemble.data.store import INDEX_FILE, REPAIR
+        from pad_ensemble.data.widening import WholeFrames, WidenedStore, widen
 
         prepared, rows, home = self.store(split), self.rows(split), self._home_of_derived(split)
         if not split.stores_less_than(margin):
             return prepared
+        if prepared.sizes is None:
+            raise PadError(f"A member needs more of each frame than is known of {split.name}. {REPAIR}")
         with locked(home / WIDENING_LOCK, f"The store of {split.name}", wait=True):
             at_hand = [int(file.parent.name.removeprefix(WIDER)) for file in home.glob(f"{WIDER}*/{INDEX_FILE}")]
             # In whole numbers, so that members with much the same needs share one.
             wider = min((each for each in at_hand if each >= margin), default=math.ceil(margin))
             folder = home / f"{WIDER}{wider}"
             if wider not in at_hand:
+                if not keep:
+                    return WholeFrames(prepared, rows, margin, split.name)
                 log.info(f"Widening the store of {split.name} to a margin of {wider}")
                 widen(prepared, folder, rows, wider, split.name)
         return WidenedStore(prepared, folder, rows, wider)
