@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -40,7 +40,6 @@ from pad_ensemble.members.scores import member_scores
 from pad_ensemble.metrics import Metric, eer_threshold, measure
 from pad_ensemble.workspace.selections import Selection
 
-Outcome = TypeVar("Outcome")
 # Other work on the machine only ever adds time, so the best of a few rounds counts.
 ROUNDS = 3
 
@@ -122,7 +121,7 @@ class Bench:
         return table(["ms an image", "plain PyTorch", "PyTorch", "ONNX", "ONNX int8", "int8 against plain"], rows)
 
 
-def fastest(work: Callable[[Codes], Outcome], rows: Codes, rounds: int = ROUNDS) -> tuple[float, Outcome]:
+def fastest[Outcome](work: Callable[[Codes], Outcome], rows: Codes, rounds: int = ROUNDS) -> tuple[float, Outcome]:
     """Milliseconds for each row, and the work's result."""
     work(rows[:2])
     seconds = []

@@ -99,7 +99,7 @@ def test_normalisers_rise_strictly_far_beyond_val(kind, val, scale, rising):
 
 def test_logistic_regression_agrees_with_scikit_learn():
     features, is_attack = noisy_members(20_000, [1.0, 0.5])
-    expected = LogisticRegression(C=1e9, class_weight="balanced", tol=1e-8).fit(features, is_attack)
+    expected = LogisticRegression(alpha=0, class_weight="balanced", tol=1e-8).fit(features, is_attack)
     weights, offset = fit_logistic(features, is_attack)
     assert [*weights, offset] == pytest.approx([*expected.coef_[0], *expected.intercept_], abs=2e-3)
 

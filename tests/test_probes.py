@@ -41,7 +41,7 @@ def test_the_head_is_scikit_learns():
     shares = equal_shares(is_attack, groups)
     weights, offset = fit_head(features, is_attack.astype(float), shares, penalty=0.1)
     standard = StandardScaler().fit(features, sample_weight=shares).transform(features)
-    theirs = LogisticRegression(C=10, tol=1e-10).fit(standard, is_attack, sample_weight=shares)
+    theirs = LogisticRegression(alpha=0.1, tol=1e-10).fit(standard, is_attack, sample_weight=shares)
     np.testing.assert_allclose(features @ weights + offset, theirs.decision_function(standard), atol=1e-4)
 
 

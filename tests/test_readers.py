@@ -238,7 +238,7 @@ def test_an_unclear_tree_is_refused(tmp_path, paths, message):
 def test_a_file_name_that_is_not_text_is_refused(tmp_path):
     try:
         tree(tmp_path, os.fsdecode(b"live/caf\xe9.jpg"))
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         pytest.skip("this file system allows no such name")
     with pytest.raises(pad.PadError, match=r"not UTF-8.*caf"):
         read(tmp_path)

@@ -56,7 +56,7 @@ def prepare(
     show(pad.prepare(pad.Workspace(workspace), source, split, options), as_json, dataset_lines)
 
 
-def dataset_lines(dataset: "Dataset") -> list[str]:
+def dataset_lines(dataset: Dataset) -> list[str]:
     rows = []
     for split in dataset.splits.values():
         images = (

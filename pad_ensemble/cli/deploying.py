@@ -87,7 +87,7 @@ def chosen_detector(detect: bool, name: str | None) -> str | None:
     return name or ("yunet" if detect else None)
 
 
-def _prediction_lines(results: list["Prediction"]) -> Iterator[str]:
+def _prediction_lines(results: list[Prediction]) -> Iterator[str]:
     rows = []
     for each in results:
         rows.append([_name(each), each.decision, "-" if each.p_attack is None else f"{each.p_attack:.6g}"])
@@ -102,11 +102,11 @@ def _prediction_lines(results: list["Prediction"]) -> Iterator[str]:
             yield each.problem if each.decision == "unreadable" else f"{_name(each)}: {each.problem}"
 
 
-def _name(result: "Prediction") -> str:
+def _name(result: Prediction) -> str:
     return f"{result.path}" + ("" if result.frame is None else f"#{result.frame}")
 
 
-def _exported_lines(exported: "Exported") -> Iterator[str]:
+def _exported_lines(exported: Exported) -> Iterator[str]:
     shares = exported.variants[-1].share_by_member
     members = [
         [

@@ -22,6 +22,6 @@ def download(
     show(pad.download(names, out), as_json, _downloaded_lines)
 
 
-def _downloaded_lines(files: list["Downloaded"]) -> list[str]:
+def _downloaded_lines(files: list[Downloaded]) -> list[str]:
     rows = [[each.file, "downloaded" if each.is_new else "there already", each.licence] for each in files]
     return table(["file", "", "licence"], rows) if rows else ["These start from no published weights."]

@@ -67,7 +67,7 @@ def export_scores(
     show(exported, as_json, _exported_lines)
 
 
-def _imported_lines(imported: "ImportedScores") -> Iterator[str]:
+def _imported_lines(imported: ImportedScores) -> Iterator[str]:
     yield f"{imported.split}: {imported.samples:,} samples"
     for outcome in dict.fromkeys(imported.members.values()):
         names = [name for name, its_outcome in imported.members.items() if its_outcome == outcome]
@@ -75,7 +75,7 @@ def _imported_lines(imported: "ImportedScores") -> Iterator[str]:
     yield from imported.notes
 
 
-def _exported_lines(exported: "ExportedScores") -> Iterator[str]:
+def _exported_lines(exported: ExportedScores) -> Iterator[str]:
     yield f"Wrote {exported.rows:,} rows of {exported.split} to {exported.file}; higher means attack."
     yield f"Members: {first_few(exported.members, 8)}"
     yield from exported.notes

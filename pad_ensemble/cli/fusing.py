@@ -94,7 +94,7 @@ def evaluate(
     show(evaluation, as_json, evaluation_lines)
 
 
-def fused_lines(fused: "Fusion") -> Iterator[str]:
+def fused_lines(fused: Fusion) -> Iterator[str]:
     figures = fused.figures
     yield f"{fused.name}: fusion of {', '.join(fused.members)}"
     yield from fused.notes
@@ -116,7 +116,7 @@ def fused_lines(fused: "Fusion") -> Iterator[str]:
     yield from (f"Leak: {leak}" for leak in fused.leaks)
 
 
-def evaluation_lines(evaluation: "Evaluation") -> Iterator[str]:
+def evaluation_lines(evaluation: Evaluation) -> Iterator[str]:
     metric = evaluation.metric
     yield f"{evaluation.split}, {metric.positive} positive. Error rates are at each one's held-out EER threshold."
     yield f"In brackets: 95% bootstrap intervals, by {evaluation.resampled}. * marks the current fusion.\n"
@@ -141,7 +141,7 @@ def evaluation_lines(evaluation: "Evaluation") -> Iterator[str]:
         yield from ["", *evaluation.notes]
 
 
-def _counts_table(results: Sequence["Result"]) -> list[str]:
+def _counts_table(results: Sequence[Result]) -> list[str]:
     def of(count: int, total: int) -> str:
         return f"{count:,} of {total:,}"
 
@@ -158,7 +158,7 @@ def _counts_table(results: Sequence["Result"]) -> list[str]:
     return table(["counts", "attacks let in", "live turned away", "uncertain", "of poor quality"], rows)
 
 
-def _domain_table(name: str, measured: "ByDomain") -> list[str]:
+def _domain_table(name: str, measured: ByDomain) -> list[str]:
     def cells(rates: Mapping[str, float | None]) -> list[str]:
         area = "-" if rates["auc"] is None else f"{rates['auc']:.4f}"
         return [*(percent(rates[rate]) for rate in ("apcer", "bpcer", "acer")), area]
@@ -168,8 +168,8 @@ def _domain_table(name: str, measured: "ByDomain") -> list[str]:
     return table([f"{name}, by domain", "live", "attack", "APCER", "BPCER", "ACER", "AUC"], rows)
 
 
-def _figures_table(evaluation: "Evaluation", title: str, results: Sequence["Result"]) -> list[str]:
-    def with_interval(result: "Result", figure: str) -> str:
+def _figures_table(evaluation: Evaluation, title: str, results: Sequence[Result]) -> list[str]:
+    def with_interval(result: Result, figure: str) -> str:
         low, high = result.intervals[figure]
         return f"{percent(getattr(result.figures, figure))} [{100 * low:.2f}-{100 * high:.2f}]"
 

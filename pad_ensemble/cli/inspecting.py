@@ -26,7 +26,7 @@ def list_recipes(workspace: o.WorkspaceFolder = None, as_json: o.Json = False) -
     show(catalogue(), as_json, _catalogue_lines)
 
 
-def _status_lines(status: "Status") -> Iterator[str]:
+def _status_lines(status: Status) -> Iterator[str]:
     yield f"Workspace {status.workspace}" + ("" if status.dataset.splits else " is empty.")
     if status.dataset.splits:
         yield from ["", *dataset_lines(status.dataset)]

@@ -1,14 +1,11 @@
 """Results on stdout: aligned tables for people, or JSON for programs."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 import typer
 
-Result = TypeVar("Result")
 
-
-def show(result: Result, as_json: bool, lines: Callable[[Result], Iterable[str]]) -> None:
+def show[Result](result: Result, as_json: bool, lines: Callable[[Result], Iterable[str]]) -> None:
     if as_json:
         from pydantic_core import to_json
 
@@ -20,4 +17,4 @@ def show(result: Result, as_json: bool, lines: Callable[[Result], Iterable[str]]
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     cells = [list(header), *([f"{cell:,}" if type(cell) is int else str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells if any(row)]
+    return ["  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in cells if any(row)]

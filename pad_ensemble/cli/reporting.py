@@ -30,6 +30,6 @@ def report(
     show(pad.write_report(opened, out, split, not no_images, seed, device), as_json, _reported_lines)
 
 
-def _reported_lines(done: "Reported") -> list[str]:
+def _reported_lines(done: Reported) -> list[str]:
     about = f"{done.leader} on {done.split}" if done.leader else "the data alone, since no member can be measured yet"
     return [*(f"Leak check: {leak}" for leak in done.leaks), f"Wrote {done.file}, about {about}."]

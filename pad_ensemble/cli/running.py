@@ -93,7 +93,7 @@ def demo(
     show(pad.demo(pad.Workspace(workspace), seed, device), as_json, lambda outcome: [*_outcome_lines(outcome), caveat])
 
 
-def _outcome_lines(outcome: "Outcome") -> Iterator[str]:
+def _outcome_lines(outcome: Outcome) -> Iterator[str]:
     for member in outcome.members:
         yield from member_lines(member)
     for fused in outcome.fusions:

@@ -41,7 +41,7 @@ def submit(
     show(pad.submit(pad.Workspace(workspace, trust_code), out, options), as_json, _submission_lines)
 
 
-def _submission_lines(done: "Submission") -> list[str]:
+def _submission_lines(done: Submission) -> list[str]:
     return [
         f"Wrote {done.rows:,} scores to {done.file}",
         f"Fusion {done.fusion} on {', '.join(done.splits)}; higher means {done.higher}.",

@@ -107,5 +107,5 @@ def distill(
     show(pad.distill(pad.Workspace(workspace, trust_code), student, name, options), as_json, member_lines)
 
 
-def member_lines(member: "Member") -> list[str]:
+def member_lines(member: Member) -> list[str]:
     return [f"{member.name}: {member.describe()}"]

@@ -31,7 +31,7 @@ def is_whole(content: bytes) -> bool:
         return place[1] == _checksum(content, place)
     try:
         ends = [entry["data_offsets"][1] for name, entry in _header(content).items() if name != "__metadata__"]
-    except (ValueError, KeyError, AttributeError):
+    except ValueError, KeyError, AttributeError:
         return False
     return _header_end(content) + max(ends, default=0) == len(content)
 

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import quote
 
 from pydantic import ValidationError
@@ -15,7 +14,6 @@ from pydantic import ValidationError
 from pad_ensemble.core.errors import DamagedFile, PadError
 from pad_ensemble.core.settings import Settings
 
-Record = TypeVar("Record", bound=Settings)
 MAX_FILE_NAME = 180
 # What the name of a file starts with while it is being written.
 DRAFT = r"\.[0-9a-f]{8}\."
@@ -51,7 +49,7 @@ def write_record(file: Path, record: Settings, without: set[str] | None = None) 
     write_bytes(file, record.model_dump_json(indent=2, exclude=without).encode() + b"\n")
 
 
-def read_record(file: Path, kind: type[Record], fix: str) -> Record:
+def read_record[Record: Settings](file: Path, kind: type[Record], fix: str) -> Record:
     try:
         return kind.model_validate_json(file.read_bytes())
     except ValidationError as error:

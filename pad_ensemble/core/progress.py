@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("pad_ensemble")
 
 
-def progress_bar(what: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":
+def progress_bar(what: str, total: int, unit: str, done: int = 0) -> tqdm[NoReturn]:
     """A bar with the time left. It shows only on a terminal, and only where progress is being logged."""
     from tqdm import tqdm
 

@@ -3,14 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 MAX_WORKERS = 16
 
 
-def prefetched(work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None) -> Iterator[Result]:
+def prefetched[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
+) -> Iterator[Result]:
     """`map`, in order, never more than `workers` results ahead. (`Executor.map` would hold every result.)"""
     from joblib import cpu_count  # Unlike os.cpu_count, it knows a container's quota.
 

@@ -92,7 +92,7 @@ def _require_sound(samples: pd.DataFrame, folds: Codes, names: Sequence[str]) ->
             "does. Give all its rows the same subject, domain and fold."
         )
     for label, in_class in {"attack": attack_flags(samples), "live": ~attack_flags(samples)}.items():
-        if len(holders := np.unique(folds[in_class])) < 2:
+        if len(holders := np.unique(folds[in_class]).tolist()) < 2:
             raise PadError(
                 f"Every {label} sample is in fold {first_few(names[fold] for fold in holders)}, so the copy that holds "
                 "it out would have none to learn from. Make other folds, or add samples."

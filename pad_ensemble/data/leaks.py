@@ -194,5 +194,5 @@ def _jpeg_tables(path: str) -> str | None:
     try:
         with JpegImageFile(path) as image:
             return str(image.quantization)
-    except (OSError, ValueError, SyntaxError):  # Pillow says SyntaxError of a file that is not a JPEG.
+    except OSError, ValueError, SyntaxError:  # Pillow says SyntaxError of a file that is not a JPEG.
         return None

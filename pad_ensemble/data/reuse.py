@@ -90,7 +90,7 @@ def _sizes_and_dates(paths: Sequence[str]) -> Codes:
     for row, path in enumerate(paths):
         try:
             status = os.stat(path)  # noqa: PTH116 (a Path for each of half a million files takes seconds)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             continue  # Decoding reports it.
         facts[row] = status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return facts

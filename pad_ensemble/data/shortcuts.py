@@ -29,7 +29,7 @@ FIXES = {
 }
 
 
-def find_shortcuts(splits: Mapping[str, tuple[pd.DataFrame, "Store"]]) -> list[Check]:
+def find_shortcuts(splits: Mapping[str, tuple[pd.DataFrame, Store]]) -> list[Check]:
     """Each table's index holds the rows of its store."""
     areas: dict[str, dict[str, float]] = {name: {} for name in FIXES}
     telling: dict[str, list[str]] = {name: [] for name in FIXES}
@@ -42,7 +42,7 @@ def find_shortcuts(splits: Mapping[str, tuple[pd.DataFrame, "Store"]]) -> list[C
     return [_check(name, areas[name], telling[name]) for name in FIXES if areas[name]]
 
 
-def _parts(splits: Mapping[str, tuple[pd.DataFrame, "Store"]]) -> Iterator[tuple[str, pd.DataFrame, "Store"]]:
+def _parts(splits: Mapping[str, tuple[pd.DataFrame, Store]]) -> Iterator[tuple[str, pd.DataFrame, Store]]:
     """Each domain alone, since a shortcut that points another way in each of them cancels out over all."""
     for split, (samples, store) in splits.items():
         for domain, own in samples.groupby(column(samples, "domain")):
@@ -50,7 +50,7 @@ def _parts(splits: Mapping[str, tuple[pd.DataFrame, "Store"]]) -> Iterator[tuple
                 yield f"{domain} of {split}" if domain else split, rows, store
 
 
-def _numbers(rows: pd.DataFrame, store: "Store") -> dict[str, list[float]]:
+def _numbers(rows: pd.DataFrame, store: Store) -> dict[str, list[float]]:
     numbers: dict[str, list[float]] = {}
     with suppress(PadError, OSError):  # The files may have gone since they were prepared.
         faces = [store.faces(row, ["rgb"])["rgb"] for row in rows.index]

@@ -33,8 +33,6 @@ HEADER_WITHIN_BYTES = 1 << 18
 HEADER_WITHIN_LINES = 30
 WHITESPACE = r"\s+"
 WHOLE_LINE = "\x1f"
-# Before 3.1, pandas gets the last digit wrong unless it is asked not to. Since then, asking is deprecated.
-EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -172,7 +170,6 @@ def _read(file: Path, skipped_lines: int, **options: Any) -> pd.DataFrame:
             na_values=[""],
             skip_blank_lines=False,
             skipinitialspace=True,
-            **EXACT_FLOATS,
             **options,
         )
     table.index += skipped_lines + 1

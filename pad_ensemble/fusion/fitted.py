@@ -32,7 +32,7 @@ class FittedFusion(Settings):
             raise ValueError("Each member needs exactly one normaliser.")
         try:
             self.apply([[0.5] * len(self.members)])
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise ValueError("The rule or a normaliser does not match the members. Fuse again.") from None
         return self
 

@@ -80,7 +80,7 @@ class _Overlap:
         ]
 
     def __call__(self, shares: Floats) -> Floats:
-        reach = sum(_soft_maximum(shares @ side) for side in self.sides)
+        reach = np.add(*(_soft_maximum(shares @ side) for side in self.sides))
         return 0.5 + np.arctan(reach) / np.pi
 
 

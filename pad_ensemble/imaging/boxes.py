@@ -26,10 +26,10 @@ class GivenBox(NamedTuple):
     grid: int = 0
 
     @classmethod
-    def of(cls, extent: Sequence[float]) -> "GivenBox":
+    def of(cls, extent: Sequence[float]) -> GivenBox:
         try:
             x, y, width, height = map(int, extent)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise PadError(f"A box is x, y, width and height in pixels, and {extent!r} is not.") from None
         return cls(x, y, width, height)
 

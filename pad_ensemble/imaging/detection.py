@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -23,7 +22,7 @@ Detector = Callable[[Pixels], Iterable[Extent] | None]
 YUNET_FILE = PUBLISHED["yunet"].files[0].name
 # YuNet learnt on faces of about 10 to 300 pixels, so a frame is searched at several sizes, from a selfie's down.
 YUNET_SIDES = (320, 960, 2880)
-# OpenCV 4 gives garbage boxes on a frame of 32 pixels or thinner.
+# YuNet can give garbage boxes on a frame that is no thicker than its stride of 32 pixels.
 YUNET_THINNEST = 64
 # Two boxes that share this much of the smaller one are of one face.
 SAME_FACE = 0.5
@@ -111,7 +110,7 @@ def _overlap(one: Extent, other: Extent) -> float:
 @contextmanager
 def _opencv_silenced() -> Iterator[None]:
     """OpenCV 5 warns, on every load, of a setting that its own detector makes."""
-    logging: Any = getattr(cv2.utils, "logging", cv2)  # OpenCV 4 has these functions at its top.
+    logging = cv2.utils.logging
     level = logging.getLogLevel()
     logging.setLogLevel(OPENCV_ERRORS_ONLY)
     try:

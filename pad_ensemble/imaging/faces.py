@@ -17,15 +17,15 @@ class Box(NamedTuple):
     right: int
     bottom: int
 
-    def grown(self, margin: float) -> "Box":
+    def grown(self, margin: float) -> Box:
         """Each side moved out by `margin` times the box's extent."""
         across, down = round(margin * (self.right - self.left)), round(margin * (self.bottom - self.top))
         return Box(self.left - across, self.top - down, self.right + across, self.bottom + down)
 
-    def clipped(self, height: int, width: int) -> "Box":
+    def clipped(self, height: int, width: int) -> Box:
         return Box(max(self.left, 0), max(self.top, 0), min(self.right, width), min(self.bottom, height))
 
-    def scaled(self, across: float, down: float) -> "Box":
+    def scaled(self, across: float, down: float) -> Box:
         left, top = int(self.left * across), int(self.top * down)
         return Box(left, top, max(round(self.right * across), left + 1), max(round(self.bottom * down), top + 1))
 
@@ -39,7 +39,7 @@ class Face(NamedTuple):
         box = self.box
         return self.pixels if box is None else self.pixels[box.top : box.bottom, box.left : box.right]
 
-    def with_margin(self, margin: float) -> "Face":
+    def with_margin(self, margin: float) -> Face:
         """The box and as much of `margin` around it as the pixels hold."""
         if self.box is None:
             return self

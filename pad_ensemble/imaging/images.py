@@ -87,15 +87,14 @@ def _decoded(content: bytes, origin: str) -> Pixels:
     # OpenCV cannot tell an image's size without decoding it, so Pillow reads the header.
     try:
         image = Image.open(io.BytesIO(content), formats=OPENCV_FORMATS + PILLOW_FORMATS)
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except Image.DecompressionBombError, Image.DecompressionBombWarning:
         raise UnreadableImage(origin, TOO_LARGE) from None
-    except (OSError, ValueError, RuntimeError):
+    except OSError, ValueError, RuntimeError:
         return _from_heif(content, origin)
     if image.format in PILLOW_FORMATS:
         return _from_pillow(image, origin)
     _require_within_limit(image.size, origin)
-    # Unlike imread, imdecode refuses a JPEG that is cut short instead of filling it with grey. It is not asked for RGB,
-    # since OpenCV 4 then corrupts 16-bit TIFF.
+    # Unlike imread, imdecode refuses a JPEG that is cut short instead of filling it with grey.
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     if pixels is None:
         raise UnreadableImage(origin, DAMAGED)
@@ -112,7 +111,7 @@ def _from_heif(content: bytes, origin: str) -> Pixels:
         heif = pillow_heif.open_heif(content)
         _require_within_limit(heif.size, origin)
         return np.asarray(heif.to_pillow().convert("RGB"))
-    except (OSError, ValueError, EOFError, SyntaxError, RuntimeError):
+    except OSError, ValueError, EOFError, SyntaxError, RuntimeError:
         raise UnreadableImage(origin, DAMAGED) from None
 
 
@@ -122,7 +121,7 @@ def _from_pillow(image: Image.Image, origin: str) -> Pixels:
         upright = ImageOps.exif_transpose(image)
         # Pillow's own conversion would clip values of more than 8 bits.
         values = np.asarray(upright if upright.mode.startswith(("I", "F")) else upright.convert("RGB"))
-    except (OSError, ValueError, SyntaxError, RuntimeError):
+    except OSError, ValueError, SyntaxError, RuntimeError:
         raise UnreadableImage(origin, DAMAGED) from None
     return _from_array(values.astype(values.dtype.newbyteorder("="), copy=False))
 

@@ -46,7 +46,7 @@ def read_frame(wanted: VideoFrame) -> Pixels:
     return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
 
 
-def _sought(path: str, timestamp: int | None) -> "av.VideoFrame | None":
+def _sought(path: str, timestamp: int | None) -> av.VideoFrame | None:
     """None where the container cannot lead to that very frame."""
     if timestamp is None:
         return None
@@ -56,7 +56,7 @@ def _sought(path: str, timestamp: int | None) -> "av.VideoFrame | None":
     return frame if frame and frame.pts == timestamp else None
 
 
-def _counted_to(wanted: VideoFrame) -> "av.VideoFrame | None":
+def _counted_to(wanted: VideoFrame) -> av.VideoFrame | None:
     with _opened(wanted.path) as video:
         return next(islice(video.decode(video=0), wanted.number, None), None)
 
@@ -80,7 +80,7 @@ def _read_timestamps(path: str, version: tuple[int, int]) -> list[int] | list[No
 
 
 @contextmanager
-def _opened(path: str) -> Iterator["InputContainer"]:
+def _opened(path: str) -> Iterator[InputContainer]:
     import av
 
     try:

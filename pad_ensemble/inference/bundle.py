@@ -94,7 +94,7 @@ def read_bundle(folder: Path) -> tuple[Bundle, Ensemble]:
     try:
         val = safetensors.numpy.load(_content(folder, bundle.val_file, bundle.val))
         return bundle, Ensemble(bundle.fusion, members, scorers, val["scores"], val["is_attack"])
-    except (safetensors.SafetensorError, KeyError):
+    except safetensors.SafetensorError, KeyError:
         raise PadError(f"{folder / bundle.val_file} does not hold the scores of val. Export again.") from None
 
 

@@ -33,13 +33,13 @@ class Scorer:
     heads: int = 1
 
     @classmethod
-    def mean_of(cls, copies: Sequence["Scorer"]) -> "Scorer":
+    def mean_of(cls, copies: Sequence[Scorer]) -> Scorer:
         """The mean logit of scorers that share their views."""
         if len(copies) == 1:
             return copies[0]
         return replace(copies[0], run=lambda views: np.mean([copy.run(views) for copy in copies], axis=0))
 
-    def each_head(self) -> list["Scorer"]:
+    def each_head(self) -> list[Scorer]:
         def alone(head: int) -> Scorer:
             return replace(self, run=lambda views: self.run(views)[:, head], heads=1)
 

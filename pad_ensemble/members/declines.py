@@ -1,7 +1,6 @@
 """How many samples `predict` would decline to judge. Error rates take every score, so this stands beside them."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,10 +12,8 @@ from pad_ensemble.members.member import Member
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.selections import Selection
 
-Key = TypeVar("Key")
 
-
-def declines(
+def declines[Key](
     workspace: Workspace, selection: Selection, members_of: Mapping[Key, Sequence[Member]], notes: list[str]
 ) -> dict[Key, Declined]:
     """For each member or fusion that `predict` can run. A clip counts if all its frames are of poor quality."""

@@ -98,7 +98,7 @@ def _side_by_side(plans: Sequence[Plan], devices: Sequence[str], ranks: Ranks) -
 
 
 def _on_a_free_device(
-    job: Job, fold: int | None, free: "Queue[str]", root: Path, talkative: bool, as_command: bool
+    job: Job, fold: int | None, free: Queue[str], root: Path, talkative: bool, as_command: bool
 ) -> Trained:
     if talkative:
         show_progress()
@@ -133,7 +133,7 @@ def _assembled(plan: Plan, networks: Sequence[Trained], ranks: Ranks) -> Member:
         area = auc(pooled[best][own], held_out.is_attack[own]) if len(set(held_out.is_attack[own])) > 1 else None
         return network.model_copy(update={"training": network.training.model_copy(update={"val_auc": area})})
 
-    copies = list(map(measured, networks, plan.runs))
+    copies = list(map(measured, networks, plan.runs, strict=False))
     member = _of_copies(plan, copies, auc(pooled[best], held_out.is_attack)) if plan.folds else copies[0]
     member = member.model_copy(update={"pooling": poolings[best]})
     ranks.on_first(lambda: Roster(workspace).save(member))

@@ -58,7 +58,7 @@ class Judged:
         return np.arange(len(self.samples)) if codes is None else codes
 
     @cached_property
-    def by_video(self) -> "Judged":
+    def by_video(self) -> Judged:
         share_of_attacks = pool_by_video(self.is_attack, self.videos)
         first_frames = self.samples.iloc[np.unique(self.videos, return_index=True)[1]]
         if (mixed := (share_of_attacks > 0) & (share_of_attacks < 1)).any():
@@ -78,7 +78,7 @@ class Scored:
     held_out_scores: Floats
     hard_cases: Flags | None = None
 
-    def by_video(self) -> "Scored":
+    def by_video(self) -> Scored:
         return Scored(
             self.name,
             self.kind,

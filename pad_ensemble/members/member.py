@@ -65,7 +65,7 @@ class Member(Settings):
         """The views, framing and quality of image that it knows. None if it cannot look at images."""
         return None
 
-    def scorers(self, workspace: Workspace, device: "torch.device") -> "list[Scorer]":
+    def scorers(self, workspace: Workspace, device: torch.device) -> list[Scorer]:
         """One for each of its copies. A new sample gets their mean logit."""
         raise PadError(f"{self.name} is {self.origin}, and has no network to run.")
 
@@ -77,12 +77,12 @@ class Member(Settings):
         """Where only one of its copies may score each row of a split, which one."""
         return None
 
-    def logits_at_hand(self, workspace: Workspace, split: Split, device: "torch.device") -> Floats | None:
+    def logits_at_hand(self, workspace: Workspace, split: Split, device: torch.device) -> Floats | None:
         """rows x copies, where it has a shorter way to them than running its scorers."""
         return None
 
     @classmethod
-    def merged(cls, copies: Sequence[Self]) -> Sequence["Member"]:
+    def merged(cls, copies: Sequence[Self]) -> Sequence[Member]:
         """Members whose scorers do the work of these copies. Copies that share an encoder become one."""
         return copies
 
@@ -104,7 +104,7 @@ class Member(Settings):
         """The splits that it scores without having trained on them, and so that fusions may be fitted on."""
         return [split.name for split in dataset.playing([VAL])]
 
-    def leaks(self, workspace: Workspace, selection: "Selection") -> list[str]:
+    def leaks(self, workspace: Workspace, selection: Selection) -> list[str]:
         """What flatters its scores there, beyond the samples and people that two splits share."""
         return []
 

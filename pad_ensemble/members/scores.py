@@ -72,11 +72,11 @@ def _computed(workspace: Workspace, members: Sequence[Member], split: Split, dev
 
 
 def _logits(
-    workspace: Workspace, members: Sequence[Member], split: Split, rows: Codes, ranks: "Ranks"
+    workspace: Workspace, members: Sequence[Member], split: Split, rows: Codes, ranks: Ranks
 ) -> dict[str, Floats]:
     from pad_ensemble.inference.scoring import Scorer, logits_by_copy, score_rows
 
-    def store_for(some: Iterable[Member]) -> "Store":
+    def store_for(some: Iterable[Member]) -> Store:
         return workspace.splits.store_reaching(
             split, max(facts.views.margin for each in some if (facts := each.facts()))
         )

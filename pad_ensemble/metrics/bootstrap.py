@@ -99,7 +99,7 @@ def _resampled_counts(
     else:
         from scipy.sparse import csr_array  # Slow to import, and only needed here.
 
-        group_count = groups.max() + 1
+        group_count = int(groups.max()) + 1
         cells_by_group = csr_array((np.ones_like(cells), (cells, groups)), shape=(cell_count, group_count))
         batches = np.array_split(np.arange(resamples), min(resamples, 1 + resamples * group_count // MAX_DRAWS_AT_ONCE))
         counts = np.hstack([cells_by_group @ _times_drawn(group_count, len(batch), rng) for batch in batches]).T

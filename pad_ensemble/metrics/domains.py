@@ -49,7 +49,8 @@ def measure_by_domain(
         apcer, bpcer = (float(wrong[rows].mean()) if rows.any() else None for rows in (attacks, lives))
         acer = area = None
         if lives.any() and attacks.any():
-            types, hard = (None if each is None else each[own] for each in (attack_types, uncertain))
+            types = None if attack_types is None else attack_types[own]
+            hard = None if uncertain is None else uncertain[own]
             both = measure(scores[own], is_attack[own], metric, threshold, types, hard)
             acer, area = both.acer, both.auc
         measured[name] = DomainMetrics(int(lives.sum()), int(attacks.sum()), apcer, bpcer, acer, area)

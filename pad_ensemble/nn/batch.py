@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     images: Tensor
     targets: dict[str, Target]
 
-    def moved(self, geometry: Callable[[Tensor], Tensor]) -> "Batch":
+    def moved(self, geometry: Callable[[Tensor], Tensor]) -> Batch:
         """One change of geometry, applied to the images and to every target map."""
         maps = {name: Target(geometry(t.values), t.known) for name, t in self.targets.items() if t.is_map}
         return Batch(geometry(self.images), self.targets | maps)

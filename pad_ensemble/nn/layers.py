@@ -3,14 +3,11 @@
 import copy
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 class CentralDifferenceConv(nn.Conv2d):
@@ -112,7 +109,7 @@ def conv_bn_relu(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) ->
     return normed(conv(inputs, outputs, kernel, stride), nn.ReLU(inplace=True))
 
 
-def folded_for_scoring(network: Network) -> Network:
+def folded_for_scoring[Network: nn.Module](network: Network) -> Network:
     """A copy for inference, with central differences, adapters and BatchNorms merged into plain layers."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
     for parent in list(network.modules()):

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from pad_ensemble.core.old_checkpoints import read_state_dict
 from pad_ensemble.nn.layers import conv, normed
 
 STEM, STAGE_CHANNELS, LAST, EMBEDDING, CLASSES = 32, (64, 128, 128), 512, 128, 3
@@ -60,7 +61,7 @@ def mini_fas_net(widths: Sequence[Sequence[int]], gated: bool, weights: Path) ->
         nn.Linear(EMBEDDING, CLASSES, bias=False),
     )
     # The maker's layers have other names, and come in this order.
-    published = torch.load(weights, map_location="cpu", weights_only=True).values()
+    published = map(torch.from_numpy, read_state_dict(weights).values())
     network.load_state_dict(dict(zip(network.state_dict(), published, strict=True)))
     return network
 

@@ -2,14 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pad_ensemble.core.settings import Settings
 
-Built = TypeVar("Built")
 
-
-def with_options(build: Callable[..., Built], first: object, options: Mapping[str, Any], origin: str) -> Built:
+def with_options[Built](build: Callable[..., Built], first: object, options: Mapping[str, Any], origin: str) -> Built:
     """`build(first, **options)`, with the options checked against its keyword-only parameters."""
     from pydantic import create_model
 

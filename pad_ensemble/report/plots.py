@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
-from pad_ensemble.core.arrays import Flags, Floats
+from pad_ensemble.core.arrays import Flags, Floats, as_floats
 from pad_ensemble.metrics import logit
 from pad_ensemble.metrics.roc import Tally
 from pad_ensemble.report.contents import Measured, Model, Part
@@ -78,7 +78,7 @@ def error_curve(scores: Floats, is_attack: Flags) -> tuple[Floats, Floats]:
 
 def distribution(model: Model, part: Part, width: float = 4.8, height: float = 2.3) -> str:
     """Each class's scores. All the plots of one model share their axis, so that a shift between splits shows."""
-    on_axis = logit if model.scale == "probability" else np.asarray
+    on_axis = logit if model.scale == "probability" else as_floats
     threshold = float(on_axis(model.threshold))
     ends = on_axis([np.nanquantile(scores, [0.001, 0.999]) for scores in model.scores.values()])
     low, high = min(ends.min(), threshold), max(ends.max(), threshold)

@@ -31,7 +31,7 @@ def is_submission(file: Path, form: Format) -> bool:
         text = _load(file, form.zip_entry).decode()
         rows = writer.to_rows(text, form)
         return bool(rows) and {len(row) for row in rows} == {len(form.columns)} and writer.to_text(rows, form) == text
-    except (ValueError, LookupError, AttributeError, zipfile.BadZipFile, csv.Error, PadError):
+    except ValueError, LookupError, AttributeError, zipfile.BadZipFile, csv.Error, PadError:
         return False
 
 

@@ -50,7 +50,7 @@ class Labels:
             self.heads["attributes"] = self.attributes.shape[1]
             self.available.add("attributes")
 
-    def of_rows(self, rows: Codes | slice) -> "Labels":
+    def of_rows(self, rows: Codes | slice) -> Labels:
         some = copy(self)
         some.is_attack, some.p_attack, some.domains = self.is_attack[rows], self.p_attack[rows], self.domains[rows]
         some.classes = {name: codes[rows] for name, codes in self.classes.items()}

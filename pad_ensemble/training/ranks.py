@@ -3,7 +3,7 @@
 import atexit
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,8 +12,6 @@ from torch import distributed
 from pad_ensemble.core.arrays import Codes, Floats
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.training.devices import resolve_device
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Ranks:
     def writes(self) -> bool:
         return self.rank == 0
 
-    def on_first(self, work: Callable[[], Value]) -> Value:
+    def on_first[Value](self, work: Callable[[], Value]) -> Value:
         """The writing rank does the work. Every rank gets its result, or its error."""
         if self.count == 1:
             return work()

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Table = NDArray[Any]
 
 
-def completed(file: Path, store: "Store", work_out: Callable[[Codes], Table]) -> Table:
+def completed(file: Path, store: Store, work_out: Callable[[Codes], Table]) -> Table:
     """The table in this file, with the rows of all readable faces."""
     table = _read(file)
     missing = np.flatnonzero(store.holds("rgb") & (True if table is None else np.isnan(table[:, 0])))
@@ -33,7 +33,7 @@ def completed(file: Path, store: "Store", work_out: Callable[[Codes], Table]) ->
     return table
 
 
-def inherit(folder: Path, store: "Store", earlier: Sequence[tuple[Path, "Store"]]) -> None:
+def inherit(folder: Path, store: Store, earlier: Sequence[tuple[Path, Store]]) -> None:
     """Gives a new split's folder the features that earlier splits have of the same faces."""
     for name in {file.name for old_folder, _ in earlier for file in old_folder.glob("features-*")}:
         table = None
@@ -47,7 +47,7 @@ def inherit(folder: Path, store: "Store", earlier: Sequence[tuple[Path, "Store"]
             _write(folder / name, table)
 
 
-def _faces(store: "Store") -> list[tuple[int, ...]]:
+def _faces(store: Store) -> list[tuple[int, ...]]:
     """What makes two rows the same: their whole image, and all that the index says of each modality but its place."""
     entries = [store.index[modality][:, 1:] for modality in sorted(store.index)]
     return list(map(tuple, np.column_stack([store.whole_images, *entries]).tolist()))

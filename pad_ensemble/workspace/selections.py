@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Selection:
     """`rows` are what is stored and scored. `samples` are what is measured and submitted, with each clip as one."""
 
-    def __init__(self, name: str, splits: Sequence[Split], storage: "Splits") -> None:
+    def __init__(self, name: str, splits: Sequence[Split], storage: Splits) -> None:
         self.name, self.splits, self._storage = name, list(splits), storage
         self.count, self.live, self.attack = (
             sum(getattr(split, what) for split in splits) for what in ("samples", "live", "attack")
@@ -98,7 +98,7 @@ class Selection:
             attack_flags(table), domains[self.sample_of_row] if frames else domains, table["id"].argsort().to_numpy()
         )
 
-    def store(self, rows: Codes | None = None, margin: float = 0, keep: bool = True) -> "Store":
+    def store(self, rows: Codes | None = None, margin: float = 0, keep: bool = True) -> Store:
         """The faces of all its rows, or of those given, with at least this margin."""
         from pad_ensemble.data.store import JoinedStore  # It brings OpenCV, which scores alone do without.
 

@@ -68,7 +68,7 @@ class Splits:
             )
         return splits[name]
 
-    def select(self, name: str) -> "Selection":
+    def select(self, name: str) -> Selection:
         """A role, in every source that has it; one source's split, as in `kiosk/test`; or a whole source."""
         from pad_ensemble.data.words import full_split_name
 
@@ -79,14 +79,14 @@ class Splits:
         # With several sources, the main one's `test` must not be taken for that of all.
         return self.joined(name if "/" in name else wanted, splits or [self[wanted]])
 
-    def select_test(self, name: str | None) -> "Selection":
+    def select_test(self, name: str | None) -> Selection:
         """The one named, or else the only test split."""
         roles = self.dataset().test_splits
         if name is None and len(roles) > 1:
             raise PadError(f"There are several test splits ({', '.join(roles)}). Choose one with {option('split')}.")
         return self.select(name or next(iter(roles), "test"))
 
-    def joined(self, name: str, splits: Sequence[Split]) -> "Selection":
+    def joined(self, name: str, splits: Sequence[Split]) -> Selection:
         from pad_ensemble.workspace.selections import Selection
 
         key = (name, *splits)
@@ -94,19 +94,19 @@ class Splits:
             self._selections[key] = Selection(name, splits, self)
         return self._selections[key]
 
-    def rows(self, split: Split) -> "pd.DataFrame":
+    def rows(self, split: Split) -> pd.DataFrame:
         if split.folder not in self._rows:
             self._rows[split.folder] = parse_samples(self._checked_samples(split))
         return self._rows[split.folder]
 
-    def store(self, split: Split) -> "PixelStore":
+    def store(self, split: Split) -> PixelStore:
         from pad_ensemble.data.store import PixelStore
 
         if not split.modalities:
             raise PadError(f"The {split.name} split has scores but no images. Add them: {_how_to_add(split.name)}")
         return PixelStore(self.folder / split.folder, self.rows(split), split.margin, split.stored)
 
-    def store_reaching(self, split: Split, margin: float, keep: bool = True) -> "Store":
+    def store_reaching(self, split: Split, margin: float, keep: bool = True) -> Store:
         """With at least this margin around each box, where the frames have as much. Only `keep` makes a wider store."""
         from pad_ensemble.data.store import INDEX_FILE, REPAIR
         from pad_ensemble.data.widening import WholeFrames, WidenedStore, widen
@@ -167,7 +167,7 @@ class Splits:
         folder.mkdir(parents=True)
         return folder
 
-    def write(self, name: str, folder: Path, samples: "pd.DataFrame", index: dict[str, Codes], **details: Any) -> Split:
+    def write(self, name: str, folder: Path, samples: pd.DataFrame, index: dict[str, Codes], **details: Any) -> Split:
         """Writes the samples and returns their record. `index` is empty where there are no images."""
         from pad_ensemble.data.clips import sample_ids
         from pad_ensemble.data.fingerprinting import split_fingerprints
@@ -194,7 +194,7 @@ class Splits:
             **details,
         )
 
-    def write_samples(self, folder: Path, samples: "pd.DataFrame") -> str:
+    def write_samples(self, folder: Path, samples: pd.DataFrame) -> str:
         """Returns the file's checksum."""
         from pad_ensemble.data.formulas import escaped
 
@@ -244,7 +244,7 @@ def _how_to_add(split: str) -> str:
     )
 
 
-def parse_samples(content: bytes) -> "pd.DataFrame":
+def parse_samples(content: bytes) -> pd.DataFrame:
     import pandas as pd
 
     from pad_ensemble.data.formulas import unescaped

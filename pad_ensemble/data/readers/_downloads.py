@@ -87,7 +87,7 @@ def sidecar_numbers(image: str, ending: str) -> list[int]:
             return [int(float(word)) for word in os.read(descriptor, SIDECAR_BYTES).split()]
         finally:
             os.close(descriptor)
-    except (OSError, ValueError, OverflowError):
+    except OSError, ValueError, OverflowError:
         return []
 
 

@@ -118,7 +118,7 @@ def _annotated(file: Path) -> pd.DataFrame:
 def _packed(values: object) -> bytes:
     try:
         return bytes(values) if isinstance(values, list) else b""
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return b""
 
 

@@ -79,7 +79,7 @@ def _eyes(file: Path) -> Floats:
     """Rows of frame, x, y, x, y. Frames in which no face was found have zeros, and are left out."""
     try:
         rows = np.array(file.read_bytes().replace(b",", b" ").split(), dtype=np.float64).reshape(-1, 5)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return np.empty((0, 5))
     return rows[np.isfinite(rows).all(axis=1) & rows[:, 1:].any(axis=1)]
 

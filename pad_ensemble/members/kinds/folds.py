@@ -53,13 +53,13 @@ class Folds(Member):
         flops = len(self._merged) * known[0].flops_per_view
         return known[0].model_copy(update={"limits": limits, "flops_per_view": flops})
 
-    def scorers(self, workspace: Workspace, device: "torch.device") -> "list[Scorer]":
+    def scorers(self, workspace: Workspace, device: torch.device) -> list[Scorer]:
         return [scorer for copy in self._merged for scorer in copy.scorers(workspace, device)]
 
     def graphs(self, workspace: Workspace) -> list[bytes]:
         return [graph for copy in self._merged for graph in copy.graphs(workspace)]
 
-    def logits_at_hand(self, workspace: Workspace, split: Split, device: "torch.device") -> Floats | None:
+    def logits_at_hand(self, workspace: Workspace, split: Split, device: torch.device) -> Floats | None:
         first, *others = self._merged
         return None if others else first.logits_at_hand(workspace, split, device)
 
@@ -72,7 +72,7 @@ class Folds(Member):
     def held_out(self, dataset: Dataset) -> list[str]:
         return list(dict.fromkeys([*self.data, *super().held_out(dataset)]))
 
-    def leaks(self, workspace: Workspace, selection: "Selection") -> list[str]:
+    def leaks(self, workspace: Workspace, selection: Selection) -> list[str]:
         from pad_ensemble.data.folds import groups_by, in_several_folds
 
         if self.data.keys().isdisjoint(split.name for split in selection.splits):

@@ -38,17 +38,17 @@ class Probe(Trained):
     def merged(cls, copies: Sequence[Self]) -> Sequence[Member]:
         return [copies[0].model_copy(update={"others": tuple(copy.training for copy in copies[1:])})]
 
-    def scorers(self, workspace: Workspace, device: "torch.device") -> "list[Scorer]":
+    def scorers(self, workspace: Workspace, device: torch.device) -> list[Scorer]:
         return [replace(scorer, heads=len(self.trainings)) for scorer in super().scorers(workspace, device)]
 
-    def logits_at_hand(self, workspace: Workspace, split: Split, device: "torch.device") -> Floats:
+    def logits_at_hand(self, workspace: Workspace, split: Split, device: torch.device) -> Floats:
         from pad_ensemble.members.encoders import Encoder
 
         encoder = Encoder(workspace, self.recipe, self.facts(), self.encoder, partial(self._frozen, workspace), device)
         heads = self._heads(workspace)
         return np.matmul(encoder.features(split), heads["weight"].T, dtype=np.float64) + heads["bias"]
 
-    def network(self, workspace: Workspace) -> "ReadOut":
+    def network(self, workspace: Workspace) -> ReadOut:
         import torch
 
         from pad_ensemble.nn.classifier import ReadOut
@@ -72,7 +72,7 @@ class Probe(Trained):
     def describe(self) -> str:
         return f"probe, val AUC {self.training.val_auc:.4f}, {duration(self.training.seconds)}; {self.facts().cost}"
 
-    def _frozen(self, workspace: Workspace) -> "Classifier":
+    def _frozen(self, workspace: Workspace) -> Classifier:
         return self._built(
             workspace, {}, workspace.member_folders[self.name].checked("encoder", self.encoder, self.encoder)
         )

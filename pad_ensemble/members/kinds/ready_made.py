@@ -85,7 +85,7 @@ class ReadyMade(Member):
             limits=self.limits,
         )
 
-    def scorers(self, workspace: Workspace, device: "torch.device") -> "list[Scorer]":
+    def scorers(self, workspace: Workspace, device: torch.device) -> list[Scorer]:
         from pad_ensemble.inference.runtime import onnx_scorer
 
         return [onnx_scorer(self.name, graph, self.views) for graph in self.graphs(workspace)]
@@ -106,7 +106,7 @@ class ReadyMade(Member):
     def _file(self, folder: MemberFolder) -> Path:
         return folder.file("graph", self.fingerprint)
 
-    def _classifier(self) -> "onnx.ModelProto":
+    def _classifier(self) -> onnx.ModelProto:
         from pad_ensemble.exporting.adapting import read_model
 
         if self.model == "silent-face":
@@ -119,7 +119,7 @@ class ReadyMade(Member):
         return read_model(file)
 
 
-def _silent_face(size: int) -> "onnx.ModelProto":
+def _silent_face(size: int) -> onnx.ModelProto:
     """It is published as weights for torch, and not as a graph."""
     import torch
 

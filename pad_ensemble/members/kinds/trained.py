@@ -37,7 +37,7 @@ class Trained(Member):
             limits=limits_of(training.quality, sees_colour="rgb" in views.planes),
         )
 
-    def scorers(self, workspace: Workspace, device: "torch.device") -> "list[Scorer]":
+    def scorers(self, workspace: Workspace, device: torch.device) -> list[Scorer]:
         from pad_ensemble.training.classifiers import scorer_of
 
         return [scorer_of(self.network(workspace), self.facts().views, device)]
@@ -47,11 +47,11 @@ class Trained(Member):
 
         return [to_onnx(self.name, self.network(workspace), self.facts().views)]
 
-    def network(self, workspace: Workspace) -> "torch.nn.Module":
+    def network(self, workspace: Workspace) -> torch.nn.Module:
         """From raw views to logits of attack."""
         return self._built(workspace, self.training.heads, workspace.member_folders[self.name].weights(self.training))
 
-    def _built(self, workspace: Workspace, heads: Mapping[str, int], weights: bytes) -> "Classifier":
+    def _built(self, workspace: Workspace, heads: Mapping[str, int], weights: bytes) -> Classifier:
         import torch
 
         from pad_ensemble.training.classifiers import build_classifier, read_weights

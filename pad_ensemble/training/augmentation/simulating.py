@@ -29,8 +29,8 @@ def simulated(attack: SimulatedAttack, rgb: Pixels, rng: Generator) -> Pixels:
 
 def _moire(rgb: Pixels, rng: Generator) -> Pixels:
     centre = (len(rgb) - 1) / 2
-    down, across = np.indices(rgb.shape[:2], np.float32) - centre
-    radius, angle = cv2.cartToPolar(across, down)
+    offsets = np.indices(rgb.shape[:2], np.float32) - centre
+    radius, angle = cv2.cartToPolar(offsets[1], offsets[0])
     across, down = cv2.polarToCart(radius, angle + rng.uniform(*MOIRE_TWISTS) * radius)
     twisted = cv2.remap(rgb, across + centre, down + centre, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
     return _blended(rgb, twisted, MOIRE_SHARE)
@@ -69,7 +69,7 @@ def _self_blend(rgb: Pixels, rng: Generator) -> Pixels:
     copy = _jittered(rgb, JITTER / 8, rng)
     # A negative share of a blurred image sharpens.
     copy = _blended(copy, cv2.GaussianBlur(copy, (0, 0), rng.uniform(1, 2)), rng.choice([-0.5, 1]))
-    copy = np.roll(copy, np.round(rng.uniform(-1, 1, 2) * BLEND_SHIFT * size).astype(int), axis=(0, 1))
+    copy = np.roll(copy, np.round(rng.uniform(-1, 1, 2) * BLEND_SHIFT * size).astype(int).tolist(), axis=(0, 1))
     offsets = (np.indices((size, size)) / size - rng.uniform(0.45, 0.55, (2, 1, 1))) / rng.uniform(0.2, 0.4, (2, 1, 1))
     mask = rng.choice(BLEND_SHARES) * ((1 - np.hypot(*offsets)) / rng.uniform(0.05, 0.3)).clip(0, 1)[..., None]
     return (mask * copy + (1 - mask) * rgb).round().astype(np.uint8)
