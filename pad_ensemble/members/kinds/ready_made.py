@@ -108,26 +108,16 @@ class ReadyMade(Member):
 
     def _classifier(self) -> onnx.ModelProto:
         from pad_ensemble.exporting.adapting import read_model
+        from pad_ensemble.exporting.silent_face import silent_face
 
         if self.model == "silent-face":
-            return _silent_face(self.views.size)
+            return silent_face(*published_files(self.model))
         file = published_files(self.model)[0] if self.model in PUBLISHED else Path(self.model)
         if not file.is_file():
             raise PadError(f"The model of {self.name} is missing: there is no file {file}.")
         if file.stat().st_size > MAX_MODEL_BYTES:
             raise PadError(f"{file} is larger than 1 GiB, the limit for a ready-made model.")
         return read_model(file)
-
-
-def _silent_face(size: int) -> onnx.ModelProto:
-    """It is published as weights for torch, and not as a graph."""
-    import torch
-
-    from pad_ensemble.exporting.graphs import traced
-    from pad_ensemble.nn.mini_fas_net import SilentFace
-
-    with torch.random.fork_rng([]):
-        return traced("silent-face", SilentFace(*published_files("silent-face")), [6, size, size])
 
 
 KIND = ReadyMade
