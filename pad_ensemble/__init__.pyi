@@ -1,9 +1,16 @@
 from .core.errors import PadError as PadError
 from .core.progress import show_progress as show_progress
 from .data.manifest import ReadOptions as ReadOptions
+from .imaging.cameras import camera_frames as camera_frames
+from .inference.annotating import annotate as annotate
 from .inference.celeba_spoof_kit import KitDetector as KitDetector
 from .inference.decisions import Prediction as Prediction
+from .inference.stream import Stream as Stream
 from .members.jobs import TrainOptions as TrainOptions
+from .serve.app import create_app as create_app
+from .serve.options import ServeOptions as ServeOptions
+from .serve.options import UploadLimits as UploadLimits
+from .serve.running import run_service as run_service
 from .stages.add_member import add_member as add_member
 from .stages.demo import demo as demo
 from .stages.distill import distill as distill
@@ -11,6 +18,7 @@ from .stages.download import download as download
 from .stages.evaluate import evaluate as evaluate
 from .stages.export import ExportOptions as ExportOptions
 from .stages.export import export as export
+from .stages.export_ready import export_ready as export_ready
 from .stages.export_scores import export_scores as export_scores
 from .stages.fuse import FuseOptions as FuseOptions
 from .stages.fuse import fuse as fuse

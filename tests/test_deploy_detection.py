@@ -1,8 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
-import huggingface_hub
 import numpy as np
+import pooch
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from skimage import data
@@ -89,7 +89,7 @@ def test_detectors_that_cannot_be_had(tmp_path, monkeypatch):
         raise ConnectionError("no route")
 
     monkeypatch.delenv("PAD_ENSEMBLE_WEIGHTS", raising=False)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    monkeypatch.setattr(pooch, "retrieve", offline)
     (tmp_path / "page.onnx").write_text("<html>")
     causes = {
         "yunet": "could not be downloaded.*detector='lbp'",

@@ -11,6 +11,7 @@ from PIL import Image
 from steps import pixels_of, saved, train
 
 import pad_ensemble as pad
+from pad_ensemble.inference.measures import measure_face
 
 RNG = np.random.default_rng(0)
 RAMP = np.linspace(0, 1, 80)[:, None, None] * np.ones((80, 80, 3))
@@ -52,6 +53,16 @@ def side_by_side(*crops):
     """One frame, and a detector that finds each of the crops in it."""
     frame = np.hstack([np.pad(crop, [(0, 120 - len(crop)), (0, 120 - len(crop)), (0, 0)]) for crop in crops])
     return frame, lambda _: [(120 * place, 0, len(crop), len(crop)) for place, crop in enumerate(crops)]
+
+
+def test_patch_members_decline_a_face_far_larger_than_theirs(lenient, crops):
+    assert "too large" in lenient.predict(cv2.resize(crops[0], (1200, 1200)), cropped=True)[0].problem
+
+
+def test_a_large_face_is_not_taken_for_a_blurred_one(crops):
+    small = cv2.resize(crops[0], (200, 200), interpolation=cv2.INTER_CUBIC)
+    large = cv2.resize(small, None, fx=6, fy=6, interpolation=cv2.INTER_CUBIC)
+    assert measure_face(large).sharpness == pytest.approx(measure_face(small).sharpness, rel=0.2)
 
 
 @pytest.mark.parametrize("kind", JUNK)

@@ -12,7 +12,19 @@ import pad_ensemble
 
 PACKAGE = Path(pad_ensemble.__file__).parent
 FROM_THE_TOP = [
-    *("cli", "stages", "report", "members", "exporting", "submissions", "workspace", "training", "nn", "recipes"),
+    *(
+        "cli",
+        "serve",
+        "stages",
+        "report",
+        "members",
+        "exporting",
+        "submissions",
+        "workspace",
+        "training",
+        "nn",
+        "recipes",
+    ),
     *("data", "inference", "imaging", "fusion", "metrics", "core"),
 ]
 

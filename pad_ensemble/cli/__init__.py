@@ -9,17 +9,20 @@ import typer
 
 from pad_ensemble.cli import (
     data,
-    deploying,
     downloading,
     exchanging,
+    exporting,
     fusing,
     inspecting,
+    predicting,
     reporting,
     running,
+    serving,
     submitting,
     training,
 )
 from pad_ensemble.core.errors import PadError
+from pad_ensemble.core.installs import not_installed
 from pad_ensemble.core.progress import log, show_progress
 from pad_ensemble.core.torchrun import is_first_process
 from pad_ensemble.core.wording import speaking_as_command
@@ -45,8 +48,9 @@ for command in (
     submitting.submit,
     exchanging.import_scores,
     exchanging.export_scores,
-    deploying.predict,
-    deploying.export,
+    predicting.predict,
+    exporting.export,
+    serving.serve,
     downloading.download,
     inspecting.status,
 ):
@@ -64,6 +68,6 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with speaking_as_command():
             app(arguments, prog_name="pad-ensemble")
-    except (PadError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+    except (PadError, OSError, ModuleNotFoundError) as error:
+        typer.echo(f"Error: {not_installed(error) if isinstance(error, ModuleNotFoundError) else error}", err=True)
         sys.exit(1)

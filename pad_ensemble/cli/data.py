@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
-from pad_ensemble.cli.deploying import Detect, DetectorName, chosen_detector
 from pad_ensemble.cli.printing import show, table
 
 if TYPE_CHECKING:
@@ -29,8 +28,8 @@ def prepare(
     ] = None,
     boxes: Annotated[Path | None, Option(metavar="FILE", help="A table of path,x,y,w,h in pixels.")] = None,
     cropped: o.Cropped = False,
-    detect: Detect = False,
-    detector: DetectorName = None,
+    detect: o.Detect = False,
+    detector: o.DetectorName = None,
     margin: Annotated[
         float | None, Option(min=0, max=10, help="Context kept on each side of a box, as a share of it.")
     ] = None,
@@ -49,7 +48,7 @@ def prepare(
         seed=seed,
         skip_unreadable=skip_unreadable,
         store=not no_store,
-        detector=chosen_detector(detect, detector),
+        detector=o.chosen_detector(detect, detector),
         cropped=cropped,
         add=add,
     )

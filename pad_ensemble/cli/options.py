@@ -51,7 +51,25 @@ Weights = Annotated[Path | None, Option(metavar="FILE", help="The backbone's pre
 SkipUnreadable = Annotated[
     bool, Option("--skip-unreadable", help="Leave out and list unreadable train and val images.")
 ]
+Fusion = Annotated[str | None, Option(metavar="NAME", help="By default, the current fusion.")]
+Detect = Annotated[bool, Option("--detect", help="Find the faces in whole frames.")]
+DetectorName = Annotated[
+    str | None, Option("--detector", help="Detect with yunet (the default), lbp, YuNet's file or a module:callable.")
+]
+Ready = Annotated[bool, Option("--ready", help="The check that needs no training, in place of the workspace.")]
+NonCommercial = Annotated[
+    bool, Option("--non-commercial", help="With --ready, add the members whose licence allows no commercial use.")
+]
+OperatingPoint = Annotated[
+    str | None, Option(help="eer, apcer=RATE, bpcer=RATE or threshold=VALUE. By default, the bundle's, or eer.")
+]
+CASCADE = "Run cheap members first, and stop where the decision is clear."
 
 
 def comma_separated(text: str | None) -> list[str]:
     return [word.strip() for word in (text or "").split(",") if word.strip()]
+
+
+def chosen_detector(detect: bool, name: str | None) -> str | None:
+    """Naming a detector implies --detect."""
+    return name or ("yunet" if detect else None)

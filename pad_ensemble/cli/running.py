@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
-from pad_ensemble.cli.deploying import Detect, DetectorName, chosen_detector
 from pad_ensemble.cli.fusing import evaluation_lines, fused_lines
 from pad_ensemble.cli.printing import show
 from pad_ensemble.cli.training import member_lines
@@ -35,8 +34,8 @@ def run(
     data: o.Data = None,
     without: Annotated[str | None, Option(metavar="A,B", help="Members of the pipeline to leave out.")] = None,
     cropped: o.Cropped = False,
-    detect: Detect = False,
-    detector: DetectorName = None,
+    detect: o.Detect = False,
+    detector: o.DetectorName = None,
     metric: o.MetricText = None,
     positive: o.Positive = None,
     protocol: o.Protocol = None,
@@ -57,7 +56,7 @@ def run(
             seed=seed,
             skip_unreadable=skip_unreadable,
             cropped=cropped,
-            detector=chosen_detector(detect, detector),
+            detector=o.chosen_detector(detect, detector),
         ),
         train=pad.TrainOptions(
             epochs=epochs,

@@ -5,7 +5,7 @@ on them fails here instead of giving a wrong graph.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial, partialmethod
+from functools import partialmethod
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
-OPSET, IR_VERSION = 18, 10
+OPSET, PRODUCER = 18, "pad-ensemble"
 ENDLESS = 2**62
 # A traced array, or anything that NumPy takes for an array. Code that is traced is typed as if it were NumPy's.
 Value = Any
@@ -45,11 +45,13 @@ class Graph:
         self.weights.append(numpy_helper.from_array(np.asarray(value), f"constant_{len(self.weights)}"))
         return self.weights[-1].name
 
-    def model(self, outputs: Mapping[str, tuple[Value, Shape]]) -> onnx.ModelProto:
+    def model(self, outputs: Mapping[str, tuple[Value, Shape]], opset: int = OPSET) -> onnx.ModelProto:
         ends = [helper.make_node("Identity", [self.name_of(value)], [name]) for name, (value, _) in outputs.items()]
         declared = [_declared(name, value.dtype, shape) for name, (value, shape) in outputs.items()]
-        graph = helper.make_graph([*self.nodes, *ends], "pad-ensemble", self._inputs, declared, self.weights)
-        return helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)])
+        graph = helper.make_graph([*self.nodes, *ends], PRODUCER, self._inputs, declared, self.weights)
+        return helper.make_model_gen_version(
+            graph, opset_imports=[helper.make_opsetid("", opset)], producer_name=PRODUCER
+        )
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -214,12 +216,31 @@ def _floor_divide(dividend: Value, divisor: Value) -> Value:
 
 
 OPERATORS: dict[np.ufunc, str] = {
-    **{np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div", np.remainder: "Mod"},
-    **{np.negative: "Neg", np.absolute: "Abs", np.sign: "Sign", np.floor: "Floor", np.rint: "Round"},
-    **{np.exp: "Exp", np.log: "Log", np.sqrt: "Sqrt", np.sin: "Sin", np.matmul: "MatMul"},
-    **{np.minimum: "Min", np.maximum: "Max", np.equal: "Equal", np.less: "Less", np.greater: "Greater"},
-    **{np.less_equal: "LessOrEqual", np.greater_equal: "GreaterOrEqual"},
-    **{np.bitwise_and: "And", np.bitwise_or: "Or", np.invert: "Not"},
+    np.add: "Add",
+    np.subtract: "Sub",
+    np.multiply: "Mul",
+    np.divide: "Div",
+    np.remainder: "Mod",
+    np.negative: "Neg",
+    np.absolute: "Abs",
+    np.sign: "Sign",
+    np.floor: "Floor",
+    np.rint: "Round",
+    np.exp: "Exp",
+    np.log: "Log",
+    np.sqrt: "Sqrt",
+    np.sin: "Sin",
+    np.matmul: "MatMul",
+    np.minimum: "Min",
+    np.maximum: "Max",
+    np.equal: "Equal",
+    np.less: "Less",
+    np.greater: "Greater",
+    np.less_equal: "LessOrEqual",
+    np.greater_equal: "GreaterOrEqual",
+    np.bitwise_and: "And",
+    np.bitwise_or: "Or",
+    np.invert: "Not",
 }
 COMPOSED: dict[np.ufunc, Callable[..., Value]] = {
     np.log1p: lambda values: np.log(1 + values),

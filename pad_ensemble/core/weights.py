@@ -40,6 +40,7 @@ class WeightsFile:
 class Published:
     licence: str
     files: tuple[WeightsFile, ...]
+    is_commercial: bool = True
 
 
 def _on_github(name: str, repository: str, commit: str, folder: str, sha256: str, called: str = "") -> WeightsFile:
@@ -86,14 +87,18 @@ PUBLISHED = {
                 called="best_model.onnx",
             ),
         ),
+        is_commercial=False,
     ),
     "yunet": Published(
         "MIT",
         (
-            WeightsFile(
+            _on_github(
                 "face_detection_yunet_2023mar.onnx",
-                OnHub("opencv/face_detection_yunet", file="face_detection_yunet_2023mar.onnx"),
+                "ShiqiYu/libfacedetection.train",
+                "0047ac24afb1a50a0c6105001c89d1b5b805dbf1",
+                "onnx",
                 "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+                called="yunet_s_640_640.onnx",
             ),
         ),
     ),

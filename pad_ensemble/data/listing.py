@@ -1,4 +1,4 @@
-"""The images that files, folders and manifests stand for, and their boxes."""
+"""The images that a manifest lists, their labels and their boxes."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,31 +7,17 @@ from pad_ensemble.core.arrays import Flags
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.progress import log
 from pad_ensemble.data.boxes import read_boxes
-from pad_ensemble.data.clips import with_clips_as_frames
 from pad_ensemble.data.manifest import Manifest, ReadOptions, attack_flags, box_in, column, has
 from pad_ensemble.data.readers import read_source
 from pad_ensemble.data.store import ImageFiles
 from pad_ensemble.imaging.boxes import GivenBox
-from pad_ensemble.imaging.folders import image_files
 from pad_ensemble.imaging.images import path_of
 from pad_ensemble.inference.inputs import Image, Listed, main_picture
 
-MANIFEST_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 
-
-def listed_images(sources: Sequence[str | Path]) -> list[Listed]:
-    listed: list[Listed] = []
-    for source in sources:
-        if source and Path(source).is_dir():
-            if not (files := image_files(Path(source))):
-                raise PadError(f"There are no images under {source}.")
-            listed += map(Listed, files)
-        elif str(source).lower().endswith(MANIFEST_ENDINGS):
-            # Labels are not used here, so either meaning of 0 and 1 will do.
-            listed += _rows_of(read_source(Path(source), ReadOptions(live_label=0))[1])[0]
-        else:
-            listed.append(Listed(source))
-    return listed
+def listed_in(manifest: Path) -> list[Listed]:
+    # Labels are not used here, so either meaning of 0 and 1 will do.
+    return _rows_of(read_source(manifest, ReadOptions(live_label=0))[1])[0]
 
 
 def labelled_images(source: Path) -> tuple[list[Listed], Flags]:
@@ -63,10 +49,10 @@ def boxes_of(images: Sequence[Image], file: Path, folders: Sequence[Path] = ()) 
 
 
 def _rows_of(manifest: Manifest) -> tuple[list[Listed], Flags]:
-    """The images, with a clip as its frames, and which are attacks."""
+    """The images and clips, and which are attacks."""
     for note in manifest.notes:
         log.warning(note)
-    rows = with_clips_as_frames(manifest.samples, ReadOptions().frames_per_video)
+    rows = manifest.samples
     files, boxed = ImageFiles(rows, margin=0), has(rows, "box")
     listed = [Listed(files.pictures(row), _boxes_in(cell) if boxed else None) for row, cell in enumerate(files.boxes)]
     return listed, attack_flags(rows)

@@ -2,30 +2,24 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-import onnx
 import torch
 from google.protobuf.message import Message
 from torch import nn
 
 from pad_ensemble.core.errors import PadError, cause_of
+from pad_ensemble.core.tracing import OPSET
 from pad_ensemble.imaging.views import Views
 from pad_ensemble.inference.runtime import INPUT, OUTPUT
 from pad_ensemble.nn.layers import folded_for_scoring
 from pad_ensemble.training.devices import readable_by_the_exporter
 
-OPSET = 18
-
 
 def to_onnx(name: str, member: nn.Module, views: Views) -> bytes:
-    return traced(name, member, [views.size, views.size, views.channels]).SerializeToString()
-
-
-def traced(name: str, member: nn.Module, view_shape: Sequence[int]) -> onnx.ModelProto:
     # With one view as the example, the exporter would take the batch size for a constant.
-    example = torch.zeros(2, *view_shape)
+    example = torch.zeros(2, views.size, views.size, views.channels)
     try:
         with _quietly(), readable_by_the_exporter():
             program = torch.onnx.export(
@@ -43,7 +37,7 @@ def traced(name: str, member: nn.Module, view_shape: Sequence[int]) -> onnx.Mode
     assert program is not None
     model = program.model_proto
     _clear_notes(model)
-    return model
+    return model.SerializeToString()
 
 
 def _clear_notes(part: Message) -> None:

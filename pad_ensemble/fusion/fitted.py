@@ -38,7 +38,7 @@ class FittedFusion(Settings):
 
     def apply(self, scores: ArrayLike) -> Floats:
         """p_attack for each row of `scores`, whose columns follow `members`."""
-        return self.rule.apply(self._normalised(scores))
+        return self.rule.apply(self.normalised(self._checked(scores)))
 
     def weights(self) -> dict[str, float]:
         """The weight of each member, or of each rank. They sum to 1."""
@@ -51,7 +51,7 @@ class FittedFusion(Settings):
 
     def branch_counts(self, scores: ArrayLike) -> dict[str, int]:
         """How many samples take each branch of the rule. Empty where it has none."""
-        return self.rule.branch_counts(self._normalised(scores))
+        return self.rule.branch_counts(self.normalised(self._checked(scores)))
 
     def may_be_hard(self, members: Sequence[str], scores: Floats) -> Flags:
         """The samples that may be hard cases, as far as the scores of `members` tell. Those must never pass as live."""
@@ -63,8 +63,10 @@ class FittedFusion(Settings):
         is_hard[complete] = self.may_be_hard(self.members, scores[complete])
         return is_hard
 
-    def _normalised(self, scores: ArrayLike) -> Normalised:
-        table = checked_scores(scores, self.members, [self.normalisers[member].scale for member in self.members])
+    def _checked(self, scores: ArrayLike) -> Floats:
+        return checked_scores(scores, self.members, [self.normalisers[member].scale for member in self.members])
+
+    def normalised(self, table: Floats) -> Normalised:
         # Rules are fitted on members in order of name.
         by_name = tuple(sorted(self.members))
         return Normalised.of(table[:, [self.members.index(member) for member in by_name]], by_name, self.normalisers)

@@ -119,7 +119,7 @@ class Normalised:
     @classmethod
     def of(cls, scores: Floats, members: tuple[str, ...], normalisers: Mapping[str, Normaliser]) -> Self:
         columns = [normalisers[member].apply(column) for member, column in zip(members, scores.T, strict=True)]
-        return cls(members, scores, np.transpose(columns), normalisers[members[0]].kind == "logit")
+        return cls(members, scores, np.stack(columns).T, normalisers[members[0]].kind == "logit")
 
     def as_probability(self, values: Floats) -> Floats:
         """`values`, or a weighted mean of them, in 0 to 1."""

@@ -107,5 +107,5 @@ def weighted_sum(table: Floats, weights: ArrayLike) -> Floats:
     """`table @ weights`, added up column by column so that no row's rounding depends on its batch."""
     total = np.zeros(len(table))
     for column, weight in zip(table.T, np.asarray(weights), strict=True):
-        total += weight * column
+        total = total + weight * column
     return total

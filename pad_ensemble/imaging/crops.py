@@ -1,4 +1,7 @@
-"""Cutting views from a face. A view is size x size, with the three channels of each modality side by side."""
+"""Cutting views from a face. A view is size x size, with the three channels of each modality side by side.
+
+`crops_traced` states the same for a graph. Change the two together.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -19,14 +22,17 @@ def scoring_views(views: Views, faces: Mapping[str, Face]) -> Pixels:
     if views.kind != "patch":
         crops = [canvas]
     elif views.anchor == "spread":
-        # Even quantiles of where training patches lie. Reaching the very corners would score mostly background.
-        places = [(step + 0.5) / views.grid for step in range(views.grid)]
-        canvas = _enlarged(canvas, views)
+        canvas, places = _enlarged(canvas, views), spread_places(views.grid)
         crops = [_patch(canvas, views.size, down, across) for down in places for across in places]
     else:
         corner = 0 if views.anchor == "top-left" else 1
         crops = [_patch(_enlarged(cell, views), views.size, corner, corner) for cell in _cells(canvas, views.grid)]
     return np.stack(crops + [crop[:, ::-1] for crop in crops if views.flip])
+
+
+def spread_places(grid: int) -> list[float]:
+    """Even quantiles of where training patches lie. Reaching the very corners would score mostly background."""
+    return [(step + 0.5) / grid for step in range(grid)]
 
 
 def training_view(

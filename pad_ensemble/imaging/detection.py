@@ -1,8 +1,7 @@
 """Finding the face in a frame. A detector is any callable from RGB pixels to boxes of x, y, width and height."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import cv2
@@ -15,6 +14,7 @@ from pad_ensemble.core.wording import option
 from pad_ensemble.imaging.boxes import GivenBox
 from pad_ensemble.imaging.crops import shrunk
 from pad_ensemble.imaging.faces import Pixels
+from pad_ensemble.imaging.opencv import opencv_silenced
 
 Extent = Sequence[float]
 Detector = Callable[[Pixels], Iterable[Extent] | None]
@@ -26,7 +26,6 @@ YUNET_SIDES = (320, 960, 2880)
 YUNET_THINNEST = 64
 # Two boxes that share this much of the smaller one are of one face.
 SAME_FACE = 0.5
-OPENCV_ERRORS_ONLY = 2
 LBP_SIDE, LBP_SMALLEST_FACE = 480, 48
 # Detectors keep state from one step to the next, as YuNet does its input size, and use every core anyway.
 _ONE_AT_A_TIME = threading.RLock()
@@ -40,7 +39,7 @@ class YuNet:
         try:
             # From bytes, since OpenCV cannot open a non-ASCII path on Windows.
             content = np.frombuffer(Path(weights).read_bytes(), np.uint8)
-            with _opencv_silenced():
+            with opencv_silenced():
                 self._network = cv2.FaceDetectorYN.create(
                     "onnx", content, np.empty(0, np.uint8), (320, 320), confidence
                 )
@@ -105,18 +104,6 @@ def _overlap(one: Extent, other: Extent) -> float:
     """The share of the smaller box that lies in the other."""
     across, down = (min(one[at] + one[at + 2], other[at] + other[at + 2]) - max(one[at], other[at]) for at in (0, 1))
     return max(across, 0) * max(down, 0) / max(min(one[2] * one[3], other[2] * other[3]), 1)
-
-
-@contextmanager
-def _opencv_silenced() -> Iterator[None]:
-    """OpenCV 5 warns, on every load, of a setting that its own detector makes."""
-    logging = cv2.utils.logging
-    level = logging.getLogLevel()
-    logging.setLogLevel(OPENCV_ERRORS_ONLY)
-    try:
-        yield
-    finally:
-        logging.setLogLevel(level)
 
 
 def _published_yunet() -> Path:

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 # Height x width x 3. RGB is uint8; depth and IR may be uint16.
 Pixels = NDArray[Any]
+MAX_PIXELS = 120_000_000
 MIN_BOX_SIDE = 3
 # A box that covers this share of its image leaves no context worth the name.
 TIGHT = 0.95

@@ -1,23 +1,28 @@
 """From a picture, in whatever form it comes, to upright RGB pixels."""
 
 import io
+import math
 import os
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
 from pad_ensemble.core.errors import PadError, UnreadableImage
-from pad_ensemble.imaging.faces import Pixels
+from pad_ensemble.core.installs import not_installed
+from pad_ensemble.imaging.faces import MAX_PIXELS, Pixels
 from pad_ensemble.imaging.videos import VideoFrame, read_frame
+
+if TYPE_CHECKING:
+    from pillow_heif import HeifFile
 
 Encoded = bytes | bytearray | memoryview
 # None is what OpenCV gives for a failed read.
 Picture = str | os.PathLike[str] | VideoFrame | Encoded | BinaryIO | Image.Image | Pixels | None
 
-MAX_PIXELS = 120_000_000
 MAX_FILE_BYTES = 1 << 30
 DARKEST_16_BIT_PHOTO = 4096
 # By Pillow's names. OpenCV is faster and keeps 16 bits of colour, but lacks some formats or their orientation.
@@ -25,6 +30,8 @@ OPENCV_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "PPM")
 PILLOW_FORMATS = ("AVIF", "WEBP", "GIF", "JPEG2000")
 TOO_LARGE = f"has more than {MAX_PIXELS // 10**6} megapixels, the limit for an image"
 DAMAGED = "is cut short or damaged"
+HEIF_BRANDS = [b"ftyp" + brand for brand in (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")]
+HEIF_ERRORS = (OSError, ValueError, EOFError, SyntaxError, RuntimeError)
 
 
 def path_of(picture: Picture) -> str | None:
@@ -40,7 +47,9 @@ def read_image(picture: Picture, keep_16_bits: bool = False) -> Pixels:
     if picture is None or isinstance(picture, np.ndarray):
         return _from_array(picture)
     origin = path_of(picture) or "The image"
-    pixels = _from_pillow(picture, origin) if isinstance(picture, Image.Image) else _decoded(_content(picture), origin)
+    pixels = (
+        _from_pillow(picture, origin) if isinstance(picture, Image.Image) else _decoded(content_of(picture), origin)
+    )
     if pixels.dtype not in (np.uint8, np.uint16):
         raise UnreadableImage(origin, f"has {pixels.dtype} pixels; save it with 8 or 16 bits")
     if keep_16_bits or pixels.dtype == np.uint8:
@@ -54,7 +63,23 @@ def read_image(picture: Picture, keep_16_bits: bool = False) -> Pixels:
     return np.right_shift(pixels, 8).astype(np.uint8)
 
 
-def _content(picture: str | os.PathLike[str] | Encoded | BinaryIO) -> bytes:
+def pixels_in(source: str | bytes) -> int | None:
+    """How many an image file has, by its header: 0 if that cannot be read, and None if it is no image."""
+    file = io.BytesIO(source) if isinstance(source, bytes) else source
+    try:
+        with Image.open(file, formats=OPENCV_FORMATS + PILLOW_FORMATS) as image:
+            return image.width * image.height
+    except Image.DecompressionBombError, Image.DecompressionBombWarning:
+        return MAX_PIXELS + 1
+    except OSError, ValueError, RuntimeError:
+        if not _is_heif(source):
+            return None
+    with suppress(UnreadableImage, *HEIF_ERRORS):
+        return math.prod(_opened_heif(source, "The image").size)
+    return 0
+
+
+def content_of(picture: str | os.PathLike[str] | Encoded | BinaryIO) -> bytes:
     if isinstance(picture, Encoded):
         return bytes(picture)
     if not isinstance(picture, str | os.PathLike) and (
@@ -101,17 +126,32 @@ def _decoded(content: bytes, origin: str) -> Pixels:
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels) if pixels.dtype.kind == "u" else pixels
 
 
-def _from_heif(content: bytes, origin: str) -> Pixels:
-    """Without Pillow's plugin for it, which would change what Pillow opens in the whole process."""
-    import pillow_heif
+def _is_heif(source: str | bytes) -> bool:
+    with (
+        suppress(OSError, ValueError),
+        io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file,
+    ):
+        return file.read(12)[4:] in HEIF_BRANDS
+    return False
 
-    if not content or not pillow_heif.is_supported(content):
+
+def _opened_heif(source: str | bytes, origin: str) -> HeifFile:
+    """Without Pillow's plugin for it, which would change what Pillow opens in the whole process."""
+    try:
+        import pillow_heif
+    except ModuleNotFoundError as error:
+        raise UnreadableImage(origin, f"is a HEIC file. {not_installed(error)}") from None
+    return pillow_heif.open_heif(source)
+
+
+def _from_heif(content: bytes, origin: str) -> Pixels:
+    if not _is_heif(content):
         raise UnreadableImage(origin, "is not an image, or is damaged" if content else "is empty")
     try:
-        heif = pillow_heif.open_heif(content)
+        heif = _opened_heif(content, origin)
         _require_within_limit(heif.size, origin)
         return np.asarray(heif.to_pillow().convert("RGB"))
-    except OSError, ValueError, EOFError, SyntaxError, RuntimeError:
+    except HEIF_ERRORS:
         raise UnreadableImage(origin, DAMAGED) from None
 
 

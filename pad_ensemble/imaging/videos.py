@@ -1,24 +1,32 @@
-"""Frames of video files, by number and upright.
+"""Frames of videos, by number and upright.
 
 Frames are counted, never worked out from a frame rate, since phones and browsers record at a varying one.
 """
 
-from collections.abc import Iterator
+import io
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import islice
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pad_ensemble.core.errors import UnreadableImage
-from pad_ensemble.imaging.faces import Pixels
+from pad_ensemble.imaging.faces import MAX_PIXELS, Pixels
 
 if TYPE_CHECKING:
     import av
     from av.container import InputContainer
+
+# For a stream that states none.
+USUAL_RATE = 25
+# A file whose content ends this much before its header says, in seconds, has lost its end.
+MOST_SHORTFALL = 0.5
+# FFmpeg shows text as a video too.
+TEXT_FORMATS = ("tty", "bin", "adf", "idf", "xbin")
 
 
 @dataclass(frozen=True)
@@ -28,66 +36,140 @@ class VideoFrame:
     number: int
 
 
+@dataclass(frozen=True)
+class Timeline:
+    """What a video's packets tell without being decoded."""
+
+    # When each frame is shown, and when the last has been, in seconds from the first.
+    times: list[float]
+    seconds: float
+    # Each frame's timestamp, and those of the key frames. Empty where they do not tell the frames apart.
+    stamps: list[int]
+    key_stamps: list[int]
+    pixels_per_frame: int
+    is_cut_short: bool
+
+
+@dataclass(frozen=True)
+class Clip:
+    # A path, or a file's content.
+    source: str | bytes
+    most_pixels: int = MAX_PIXELS
+
+    @property
+    def origin(self) -> str:
+        return self.source if isinstance(self.source, str) else "The clip"
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        if isinstance(self.source, bytes):
+            return _read_timeline(self)
+        if not Path(self.source).is_file():
+            raise UnreadableImage(self.source, "is missing")
+        status = Path(self.source).stat()
+        return _known_timeline(self.source, (status.st_size, status.st_ctime_ns))
+
+    def shown_at_even_times(self, count: int) -> list[int]:
+        """The frame in the middle of each of `count` equal stretches of time. One that stays long comes up again."""
+        times, seconds = self.timeline.times, self.timeline.seconds
+        if not times or self.timeline.is_cut_short:
+            raise UnreadableImage(self.origin, "is cut short" if times else "holds no frame")
+        return [bisect_right(times, (stretch + 0.5) * seconds / count) - 1 for stretch in range(count)]
+
+    def frames(self, numbers: Sequence[int]) -> Iterator[Pixels]:
+        """`numbers` rise."""
+        done = 0
+        for find in (self._sought, self._counted):
+            for frame in find(numbers[done:]) if done < len(numbers) else ():
+                yield np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
+                done += 1
+        if done < len(numbers):
+            raise UnreadableImage(self.origin, f"has no readable frame {numbers[done]}")
+
+    def _sought(self, numbers: Sequence[int]) -> Iterator[av.VideoFrame]:
+        """As far as the container leads to those very frames. It jumps only where that saves decoding."""
+        stamps, keys = self.timeline.stamps, self.timeline.key_stamps
+        if numbers[-1] >= len(stamps):
+            return
+        with _opened(self) as video:
+            decoded, reached = video.decode(video=0), stamps[0]
+            for stamp in (stamps[number] for number in numbers):
+                if bisect_right(keys, stamp) > bisect_right(keys, reached):
+                    video.seek(stamp, stream=video.streams.video[0])
+                    decoded = video.decode(video=0)
+                frame = next((each for each in decoded if (each.pts or 0) >= stamp), None)
+                if frame is None or frame.pts != stamp:
+                    return
+                yield frame
+                reached = stamp
+
+    def _counted(self, numbers: Sequence[int]) -> Iterator[av.VideoFrame]:
+        with _opened(self) as video:
+            for number, frame in zip(range(numbers[-1] + 1), video.decode(video=0), strict=False):
+                if number in numbers:
+                    yield frame
+
+
+def holds_video(source: str | bytes) -> bool:
+    with suppress(UnreadableImage), _opened(Clip(source)):
+        return True
+    return False
+
+
 def spaced_frames(path: str, wanted: int) -> list[int]:
     """The middle frames of `wanted` equal stretches. A video that cannot be opened has one, to be reported."""
     count = 1
     with suppress(UnreadableImage):
-        count = max(len(_timestamps(path)), 1)
+        count = max(len(Clip(path).timeline.times), 1)
     return sorted({(2 * stretch + 1) * count // (2 * wanted) for stretch in range(wanted)})
 
 
 def read_frame(wanted: VideoFrame) -> Pixels:
-    timestamps = _timestamps(wanted.path)
-    frame = None
-    if wanted.number < len(timestamps):
-        frame = _sought(wanted.path, timestamps[wanted.number]) or _counted_to(wanted)
-    if frame is None:
-        raise UnreadableImage(wanted.path, f"has no readable frame {wanted.number}")
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
-
-
-def _sought(path: str, timestamp: int | None) -> av.VideoFrame | None:
-    """None where the container cannot lead to that very frame."""
-    if timestamp is None:
-        return None
-    with _opened(path) as video:
-        video.seek(timestamp, stream=video.streams.video[0])
-        frame = next((each for each in video.decode(video=0) if (each.pts or 0) >= timestamp), None)
-    return frame if frame and frame.pts == timestamp else None
-
-
-def _counted_to(wanted: VideoFrame) -> av.VideoFrame | None:
-    with _opened(wanted.path) as video:
-        return next(islice(video.decode(video=0), wanted.number, None), None)
-
-
-def _timestamps(path: str) -> list[int] | list[None]:
-    if not Path(path).is_file():
-        raise UnreadableImage(path, "is missing")
-    status = Path(path).stat()
-    return _read_timestamps(path, (status.st_size, status.st_ctime_ns))
+    (pixels,) = Clip(wanted.path).frames([wanted.number])
+    return pixels
 
 
 @lru_cache(64)
-def _read_timestamps(path: str, version: tuple[int, int]) -> list[int] | list[None]:
-    """Each frame's, in order, without decoding any. All are None where they do not tell the frames apart."""
-    with _opened(path) as video:
-        stamps = [packet.pts for packet in video.demux(video=0) if packet.size and not packet.is_discard]
+def _known_timeline(path: str, version: tuple[int, int]) -> Timeline:
+    return _read_timeline(Clip(path))
+
+
+def _read_timeline(clip: Clip) -> Timeline:
+    with _opened(clip) as video:
+        stream, given, keys, end = video.streams.video[0], [], [], 0.0
+        for packet in video.demux():
+            if packet.pts is not None and packet.time_base:
+                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream.index == stream.index and packet.size and not packet.is_discard:
+                given.append(packet.pts)
+                keys += [packet.pts] if packet.is_keyframe and packet.pts is not None else []
+        stamps = sorted({stamp for stamp in given if stamp is not None})
         # AVI stores no timestamps. Those that FFmpeg makes up are wrong where frames are stored out of order.
-        made_up = video.format.name == "avi" and video.streams.video[0].codec_context.has_b_frames
-    distinct = sorted({stamp for stamp in stamps if stamp is not None})
-    return distinct if len(distinct) == len(stamps) and not made_up else [None] * len(stamps)
+        if len(stamps) < len(given) or (video.format.name == "avi" and stream.codec_context.has_b_frames):
+            stamps, times = [], (np.arange(len(given)) / float(stream.average_rate or USUAL_RATE)).tolist()
+        else:
+            times = [(stamp - stamps[0]) * float(stream.time_base or 0) for stamp in stamps]
+        seconds = times[-1] + float(np.median(np.diff(times))) if len(times) > 1 else 0
+        is_cut_short = 0 < end < (video.duration or 0) / 1e6 - MOST_SHORTFALL
+        return Timeline(times, seconds, stamps, sorted(keys), stream.width * stream.height, is_cut_short)
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[InputContainer]:
+def _opened(clip: Clip) -> Iterator[InputContainer]:
     import av
 
+    # A playlist under a video's name must not make FFmpeg fetch anything, nor an upload make it open a file.
+    file, protocols = (
+        (io.BytesIO(clip.source), "none")
+        if isinstance(clip.source, bytes)
+        else (str(Path(clip.source).absolute()), "file")
+    )
     try:
-        # A playlist under a video's name must not make FFmpeg fetch anything.
-        with av.open(str(Path(path).absolute()), options={"protocol_whitelist": "file"}) as video:
-            if not video.streams.video:
-                raise UnreadableImage(path, "holds no video")
+        with av.open(file, "r", options={"protocol_whitelist": protocols}) as video:
+            decoder = video.streams.video[0].codec_context if video.streams.video else None
+            if decoder is None or video.format.name in TEXT_FORMATS:
+                raise UnreadableImage(clip.origin, "holds no video")
+            decoder.options, decoder.thread_type = {"max_pixels": str(clip.most_pixels)}, "AUTO"
             yield video
     except av.FFmpegError:
-        raise UnreadableImage(path, "is not a video, or is damaged") from None
+        raise UnreadableImage(clip.origin, "is not a video, or is damaged") from None

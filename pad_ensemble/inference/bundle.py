@@ -6,6 +6,7 @@ is replaced, and a crash leaves one bundle or the other.
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
@@ -20,6 +21,7 @@ from pad_ensemble.core.settings import Settings
 from pad_ensemble.core.wording import worded
 from pad_ensemble.fusion import FittedFusion
 from pad_ensemble.imaging.views import SCORING_VERSION
+from pad_ensemble.inference.decisions import Cutoff
 from pad_ensemble.inference.ensemble import Ensemble
 from pad_ensemble.inference.facts import MemberFacts
 from pad_ensemble.inference.operating_point import OperatingPoint
@@ -60,6 +62,10 @@ class Bundle(_Heading, extra="forbid"):
     cascade: bool
     # The version of scoring that cut the views of val.
     scoring: int = 1
+    # Scores in this range are `uncertain`, unless another threshold is chosen.
+    doubtful: tuple[float, float] | None = None
+    # YuNet's weights. A bundle that has them takes images for whole frames, unless it is told otherwise.
+    detector: Digest | None = None
 
     @model_validator(mode="after")
     def _check_members(self) -> Self:
@@ -72,30 +78,61 @@ class Bundle(_Heading, extra="forbid"):
         return f"val.{self.val}.safetensors"
 
     @property
+    def detector_file(self) -> str | None:
+        return self.detector and f"yunet.{self.detector}.onnx"
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """Of each file but the record."""
+        detector = {self.detector_file: self.detector} if self.detector_file and self.detector else {}
+        return {self.val_file: self.val} | {member.file: member.graph for member in self.members} | detector
+
+    @property
     def files(self) -> set[str]:
-        return {self.val_file, *(member.file for member in self.members)}
+        return set(self.digests)
+
+    @property
+    def cutoff(self) -> Cutoff:
+        return Cutoff(self.threshold, self.doubtful)
 
 
 def is_bundle(folder: Path) -> bool:
     return (folder / RECORD).exists()
 
 
+def is_whole(folder: Path) -> bool:
+    with suppress(PadError):
+        return all(_content(folder, name, digest) for name, digest in _record(folder).digests.items())
+    return False
+
+
 def read_bundle(folder: Path) -> tuple[Bundle, Ensemble]:
     bundle = _record(folder)
     if bundle.scoring != SCORING_VERSION:
         raise PadError(f"The bundle {folder} is from a release that scores faces otherwise. Export it again.")
-    copies: dict[str, list[Scorer]] = {name: [] for name in bundle.fusion.members}
-    for each in bundle.members:
-        copies[each.name].append(onnx_scorer(each.name, _content(folder, each.file, each.graph), each.views))
-    members, scorers = (
-        list({each.name: each for each in bundle.members}.values()),
-        list(map(Scorer.mean_of, copies.values())),
-    )
+    members, graphs = list({each.name: each for each in bundle.members}.values()), graphs_of(folder, bundle)
+    scorers = [
+        Scorer.mean_of([onnx_scorer(each.name, graph, each.views) for graph in graphs[each.name]]) for each in members
+    ]
     try:
         val = safetensors.numpy.load(_content(folder, bundle.val_file, bundle.val))
         return bundle, Ensemble(bundle.fusion, members, scorers, val["scores"], val["is_attack"])
     except safetensors.SafetensorError, KeyError:
         raise PadError(f"{folder / bundle.val_file} does not hold the scores of val. Export again.") from None
+
+
+def detector_of(folder: Path, bundle: Bundle) -> Path | None:
+    if not (name := bundle.detector_file):
+        return None
+    _content(folder, name, bundle.digests[name])
+    return folder / name
+
+
+def graphs_of(folder: Path, bundle: Bundle) -> dict[str, list[bytes]]:
+    graphs: dict[str, list[bytes]] = {name: [] for name in bundle.fusion.members}
+    for member in bundle.members:
+        graphs[member.name].append(_content(folder, member.file, member.graph))
+    return graphs
 
 
 def replaceable_files(folder: Path) -> set[str]:
@@ -119,6 +156,8 @@ def write_bundle(
     in_int8: Sequence[str],
     operating_point: OperatingPoint,
     cascade: bool,
+    doubtful: tuple[float, float] | None = None,
+    detector: bytes | None = None,
 ) -> Bundle:
     val = safetensors.numpy.save(
         {
@@ -145,19 +184,28 @@ def write_bundle(
         threshold=ensemble.threshold_at(operating_point),
         cascade=cascade,
         scoring=SCORING_VERSION,
+        doubtful=doubtful,
+        detector=fingerprint(detector) if detector else None,
     )
-    old_files = replaceable_files(folder)
+    contents = [val, *(graph for each in graphs.values() for graph in each), *([detector] if detector else [])]
+    _store(folder, bundle, contents)
+    return bundle
+
+
+def copy_bundle(source: Path, bundle: Bundle, folder: Path) -> None:
+    """`bundle` is the record to write, whose files lie in `source`. That may be `folder` itself."""
+    _store(folder, bundle, [_content(source, name, digest) for name, digest in bundle.digests.items()])
+
+
+def _store(folder: Path, bundle: Bundle, contents: Sequence[bytes]) -> None:
+    old_files, by_digest = replaceable_files(folder), {fingerprint(content): content for content in contents}
     try:
-        write_bytes(folder / bundle.val_file, val)
-        for member, graph in zip(
-            members, (graph for each in ensemble.members for graph in graphs[each.name]), strict=True
-        ):
-            write_bytes(folder / member.file, graph)
+        for name, digest in bundle.digests.items():
+            write_bytes(folder / name, by_digest[digest])
         write_record(folder / RECORD, bundle)
     finally:
         # Whichever bundle the record now describes, the other's files go.
         remove(folder / name for name in (old_files | bundle.files) - replaceable_files(folder))
-    return bundle
 
 
 def _record(folder: Path) -> Bundle:

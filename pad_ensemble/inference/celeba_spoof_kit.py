@@ -21,7 +21,7 @@ class KitDetector:
 
     def __init__(self) -> None:
         bundle, ensemble = read_bundle(Path(self.bundle or os.environ.get("PAD_ENSEMBLE_BUNDLE") or "bundle"))
-        self.predictor = ImagePredictor(ensemble, bundle.threshold)
+        self.predictor = ImagePredictor(ensemble, bundle.cutoff)
         self.predictor.require_no_margin()
 
     def predict(self, images: Iterable[Pixels]) -> Floats:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.inference.ensemble import Ensemble
 from pad_ensemble.inference.inputs import FacesInMemory, FoundFace, Loaded
 from pad_ensemble.inference.measures import measure_face
@@ -14,7 +15,7 @@ from pad_ensemble.inference.quality import problem_with
 
 Decision = Literal["live", "attack", "uncertain", "poor quality", "no face", "unreadable"]
 # Where the faces of a frame differ, the later of these is the frame's decision.
-BY_SEVERITY = ("live", "poor quality", "uncertain", "attack")
+BY_SEVERITY = ("live", "no face", "unreadable", "poor quality", "uncertain", "attack")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class JudgedFace:
 
 @dataclass(frozen=True)
 class Prediction:
-    """The result for one image. `p_attack`, `box`, `members` and `problem` are those of the face that decided it."""
+    """For one image or clip. `p_attack`, `box`, `members` and `problem` are those of the face that decided it."""
 
     # None where the image did not come as a path.
     path: str | None
@@ -45,22 +46,39 @@ class Prediction:
     problem: str | None = None
     # Every face that was found, widest first.
     faces: list[JudgedFace] = field(default_factory=list)
-    # The number of the frame, where `path` is a video.
+    # Of a video: the number of the frame, and for a clip when that is shown. A clip's is the frame that decided it.
     frame: int | None = None
+    seconds: float | None = None
+    # Of a clip: the result of each frame that was sampled.
+    frames: list[Prediction] = field(default_factory=list)
 
 
-def decide(images: Sequence[Loaded], ensemble: Ensemble, threshold: float, cascade: bool) -> list[Prediction]:
-    judged = iter(_judged([face for image in images for face in image.faces], ensemble, threshold, cascade))
-    return [_of_image(image, [next(judged) for _ in image.faces], threshold) for image in images]
+class Cutoff(NamedTuple):
+    threshold: float
+    # Scores from the first of these to below the second are too near the threshold to tell.
+    doubtful: tuple[float, float] | None = None
+
+    def is_in_doubt(self, p_attack: Floats) -> Flags:
+        low, high = self.doubtful or (0, 0)
+        return (low <= p_attack) & (p_attack < high)
 
 
-def _judged(faces: Sequence[FoundFace], ensemble: Ensemble, threshold: float, cascade: bool) -> list[JudgedFace]:
+def severity(result: Prediction | JudgedFace) -> tuple[int, float]:
+    return BY_SEVERITY.index(result.decision), result.p_attack or 0
+
+
+def decide(images: Sequence[Loaded], ensemble: Ensemble, cutoff: Cutoff, cascade: bool) -> list[Prediction]:
+    judged = iter(_judged([face for image in images for face in image.faces], ensemble, cutoff, cascade))
+    return [_of_image(image, [next(judged) for _ in image.faces], cutoff.threshold) for image in images]
+
+
+def _judged(faces: Sequence[FoundFace], ensemble: Ensemble, cutoff: Cutoff, cascade: bool) -> list[JudgedFace]:
     source = FacesInMemory([face.modalities for face in faces])
-    fused, scores = ensemble.score(source, np.arange(len(faces)), threshold if cascade else None)
-    hard_cases, judged = ensemble.fusion.hard_cases(scores), []
+    fused, scores = ensemble.score(source, np.arange(len(faces)), cutoff.threshold if cascade else None)
+    hard_cases, judged = ensemble.fusion.hard_cases(scores) | cutoff.is_in_doubt(fused), []
     for face, p_attack, is_hard, own in zip(faces, fused.tolist(), hard_cases, scores.tolist(), strict=True):
         problem, box = _problem(face, ensemble), face.box
-        by_score: Decision = "uncertain" if is_hard else "live" if p_attack < threshold else "attack"
+        by_score: Decision = "uncertain" if is_hard else "live" if p_attack < cutoff.threshold else "attack"
         members = zip(ensemble.fusion.members, own, strict=True)
         judged.append(
             JudgedFace(
@@ -88,9 +106,7 @@ def _of_image(image: Loaded, faces: list[JudgedFace], threshold: float) -> Predi
     result = Prediction(None, "unreadable" if image.problem else "no face", None, threshold, problem=image.problem)
     if not faces:
         return result
-    worst = max(
-        (face for face in faces if face.counts), key=lambda face: (BY_SEVERITY.index(face.decision), face.p_attack)
-    )
+    worst = max((face for face in faces if face.counts), key=severity)
     return replace(
         result,
         decision=worst.decision,

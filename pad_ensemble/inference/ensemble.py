@@ -8,6 +8,7 @@ import numpy as np
 
 from pad_ensemble.core.arrays import Codes, Flags, Floats
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.wording import worded
 from pad_ensemble.fusion import FittedFusion
 from pad_ensemble.inference.cascade import Cascade
 from pad_ensemble.inference.facts import MemberFacts, limits_for
@@ -45,6 +46,11 @@ class Ensemble:
         return limits_for(self.members)
 
     def threshold_at(self, point: OperatingPoint) -> float:
+        if point.kind != "threshold" and not len(self.val):
+            raise PadError(
+                f"The ready-made check has no labelled scores on which to find {point}. Find it on your own images "
+                f"with {worded('--refit DIR', 'refit(DIR, operating_point=...)')}, or give threshold=VALUE."
+            )
         return point.threshold(self.fusion.apply(self.val[self.counted]), self.val_is_attack[self.counted])
 
     def score(self, source: FaceSource, rows: Codes, stop_around: float | None = None) -> tuple[Floats, Floats]:

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from pad_ensemble.core.errors import PadError, UnreadableImage
 from pad_ensemble.imaging.boxes import GivenBox
 from pad_ensemble.imaging.detection import Detector, detected_boxes
 from pad_ensemble.imaging.faces import Box, Face, Pixels
-from pad_ensemble.imaging.images import Encoded, Picture, path_of
+from pad_ensemble.imaging.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from pad_ensemble.imaging.images import Encoded, Picture, content_of, path_of, pixels_in
 from pad_ensemble.imaging.loading import SENSOR_MODALITIES, cut_faces, read_modalities
+from pad_ensemble.imaging.videos import Clip, holds_video
 
 # One picture, or one for each modality.
 Image = Picture | Mapping[str, Picture]
@@ -77,6 +80,26 @@ def main_picture(image: Image) -> Picture:
     if not isinstance(image, Mapping):
         return image
     return next((image[modality] for modality in ("rgb", *SENSOR_MODALITIES) if modality in image), None)
+
+
+def as_clip_or_image(image: Clip | Image) -> Clip | Image:
+    """A file goes by its suffix, and by its content where that does not tell. An open file gives its bytes."""
+    if isinstance(image, Clip):
+        return image
+    picture = main_picture(image)
+    if isinstance(picture, str | os.PathLike):
+        source: str | bytes = os.fspath(picture)
+        suffix = Path(picture).suffix.lower()
+        if suffix in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
+            return Clip(source) if suffix in VIDEO_SUFFIXES else image
+    elif picture is image and (isinstance(picture, Encoded) or hasattr(picture, "read")):
+        try:
+            image = source = content_of(cast(Encoded | BinaryIO, picture))
+        except UnreadableImage:
+            return image
+    else:
+        return image
+    return Clip(source) if pixels_in(source) is None and holds_video(source) else image
 
 
 def load(image: Image, framing: Framing, needs: Needs) -> Loaded:

@@ -1,4 +1,7 @@
-"""Measuring how a face was captured. The cost does not grow with its size."""
+"""Measuring how a face was captured. The cost does not grow with its size.
+
+`measures_traced` states the same for a graph. Change the two together.
+"""
 
 import cv2
 import numpy as np
@@ -9,6 +12,8 @@ from pad_ensemble.inference.quality import Measures
 # Light is measured on evenly spaced pixels, up to about twice this many a side. Texture needs neighbouring pixels, so
 # it is measured on a window in the middle.
 SAMPLED_SIDE, WINDOW_SIDE = 64, 160
+# A large face is smooth from pixel to pixel without being blurred, so its sharpness is measured at about this size.
+SHARPNESS_SIDE = 200
 # At this size, eyes and mouth are a few pixels each, and noise has averaged out.
 THUMBNAIL_SIDE, SHADING_SIGMA = 16, 1.5
 BLOWN_OUT = 250
@@ -28,8 +33,8 @@ def measure_face(rgb: Pixels) -> Measures:
     if size <= 2 * FAR + 2:
         return Measures(size, elongation, float(rgb.mean()), 0, 0, 0, 0, 1)
     sampled = np.ascontiguousarray(rgb[:: max(height // SAMPLED_SIDE, 1), :: max(width // SAMPLED_SIDE, 1)])
-    top, left = max(height - WINDOW_SIDE, 0) // 2, max(width - WINDOW_SIDE, 0) // 2
-    whole, window = _grey(sampled), _grey(rgb[top : top + WINDOW_SIDE, left : left + WINDOW_SIDE])
+    whole, window, stride = _grey(sampled), _window(rgb), size // SHARPNESS_SIDE
+    scaled = _window(rgb[::stride, ::stride]) if stride > 1 else window
     brightness, spread = (each.item() for each in cv2.meanStdDev(whole))
     steps = [np.abs(np.diff(each, axis=0)).mean(axis=1) for each in (window, window.T)]
     return Measures(
@@ -39,9 +44,14 @@ def measure_face(rgb: Pixels) -> Measures:
         glare=1 - cv2.countNonZero(cv2.inRange(sampled, (0,) * 3, (BLOWN_OUT - 1,) * 3)) / whole.size,
         contrast=_features(whole) / (brightness + TRACE),
         noise=max(float(each.mean()) for each in steps) / (spread + TRACE),
-        sharpness=min(_curvature(each, NEAR) / (_curvature(each, FAR) + TRACE) for each in (window, window.T)),
+        sharpness=min(_curvature(each, NEAR) / (_curvature(each, FAR) + TRACE) for each in (scaled, scaled.T)),
         blockiness=float(np.mean([_blockiness(each) for each in steps])),
     )
+
+
+def _window(rgb: Pixels) -> Pixels:
+    top, left = (max(length - WINDOW_SIDE, 0) // 2 for length in rgb.shape[:2])
+    return _grey(np.ascontiguousarray(rgb[top : top + WINDOW_SIDE, left : left + WINDOW_SIDE]))
 
 
 def _grey(rgb: Pixels) -> Pixels:
@@ -49,10 +59,12 @@ def _grey(rgb: Pixels) -> Pixels:
 
 
 def _features(grey: Pixels) -> float:
-    thumbnail = cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
-    shading = cv2.GaussianBlur(thumbnail, (0, 0), SHADING_SIGMA)
+    return float(less_shading(cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)).std())
+
+
+def less_shading(thumbnail: Pixels) -> Pixels:
     # Near the edges, even a plain gradient differs from its blurred self.
-    return float((thumbnail - shading)[3:-3, 3:-3].std())
+    return (thumbnail - cv2.GaussianBlur(thumbnail, (0, 0), SHADING_SIGMA))[3:-3, 3:-3]
 
 
 def _curvature(grey: Pixels, step: int) -> float:

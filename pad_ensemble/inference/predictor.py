@@ -1,52 +1,95 @@
-"""Decisions on images, from an ensemble that is loaded once. `pad_ensemble.Predictor` adds workspaces and tables."""
+"""Decisions on images and clips, from a loaded ensemble. `pad_ensemble.Predictor` adds workspaces and tables."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
-from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.errors import PadError, UnreadableImage, first_few
 from pad_ensemble.core.progress import progress_bar
 from pad_ensemble.core.wording import option, switch
 from pad_ensemble.imaging.boxes import require_boxes_to_fit
 from pad_ensemble.imaging.detection import Detector, load_detector
 from pad_ensemble.imaging.images import path_of
-from pad_ensemble.imaging.videos import VideoFrame
-from pad_ensemble.inference.decisions import Prediction, decide
+from pad_ensemble.imaging.videos import Clip, VideoFrame
+from pad_ensemble.inference.clips import FEWEST_FRAMES, FRAMES_PER_CLIP, decide_clip
+from pad_ensemble.inference.decisions import Cutoff, Prediction, decide
 from pad_ensemble.inference.ensemble import Ensemble
-from pad_ensemble.inference.inputs import Framing, Image, Loaded, load, main_picture
+from pad_ensemble.inference.inputs import Framing, Image, Loaded, as_clip_or_image, load, main_picture
 
 # Faces wait in memory until they are scored, up to either of these.
 MOST_FACES, MOST_BYTES = 256, 256 << 20
+MOST_FRAMES = 10_000
 
 
 class ImagePredictor:
     """Threads may share one."""
 
     def __init__(
-        self, ensemble: Ensemble, threshold: float, cascade: bool = False, detector: Detector | str | Path | None = None
+        self,
+        ensemble: Ensemble,
+        cutoff: Cutoff,
+        cascade: bool = False,
+        detector: Detector | str | Path | None = None,
+        frames_per_video: int = FRAMES_PER_CLIP,
     ) -> None:
-        self.ensemble, self.threshold, self.cascade, self._detector_source = ensemble, threshold, cascade, detector
+        if not FEWEST_FRAMES <= frames_per_video <= MOST_FRAMES:
+            raise PadError(f"{option('frames')} is from {FEWEST_FRAMES} to {MOST_FRAMES:,}, not {frames_per_video}.")
+        self.ensemble, self.cascade, self.frames_per_video = ensemble, cascade, frames_per_video
+        self.threshold, self.doubtful = cutoff
+        self._detector_source = detector
 
     @cached_property
     def detector(self) -> Detector:
         return load_detector(self._detector_source or "yunet")
 
-    def judge(self, images: Sequence[Image], framings: Sequence[Framing], cascade: bool) -> list[Prediction]:
-        """Exactly one result for each image, in order."""
-        loaded = (load(image, framing, self.ensemble.needs) for image, framing in zip(images, framings, strict=True))
-        results: list[Prediction] = []
-        sizes: list[tuple[int, int]] = []
+    def judge(self, images: Sequence[Clip | Image], framings: Sequence[Framing], cascade: bool) -> list[Prediction]:
+        """Exactly one result for each image or clip, in order."""
+        results: dict[int, Prediction] = {}
+        sizes = np.zeros((len(images), 2), dtype=np.int64)
+        places: list[int] = []
+
+        def stills() -> Iterator[Loaded]:
+            """These are judged in batches. Each clip on the way is a batch of its own."""
+            for place, (given, framing) in enumerate(zip(images, framings, strict=True)):
+                if isinstance(image := as_clip_or_image(given), Clip):
+                    results[place] = self._judge_clip(image, framing, cascade)
+                else:
+                    loaded = load(image, framing, self.ensemble.needs)
+                    sizes[place] = loaded.height_and_width
+                    places.append(place)
+                    yield loaded
+                bar.update()
+
         with progress_bar("predict", len(images), "image") as bar:
-            for batch in _batches(loaded):
-                results += decide(batch, self.ensemble, self.threshold, cascade)
-                sizes += [image.height_and_width for image in batch]
-                bar.update(len(batch))
+            decided = self._decided(stills(), cascade)
+        results |= {
+            place: _named(each, cast(Image, images[place])) for place, each in zip(places, decided, strict=True)
+        }
         given = [framing[0] if framing and not callable(framing) else None for framing in framings]
-        require_boxes_to_fit(given, np.array(sizes), "The boxes")
-        return [_named(result, image) for result, image in zip(results, images, strict=True)]
+        require_boxes_to_fit(given, sizes, "The boxes")
+        return [results[place] for place in range(len(images))]
+
+    def _judge_clip(self, clip: Clip, framing: Framing, cascade: bool) -> Prediction:
+        path = clip.source if isinstance(clip.source, str) else None
+        try:
+            sampled = clip.shown_at_even_times(self.frames_per_video)
+            numbers = sorted(set(sampled))
+            loaded = (load({"rgb": frame}, framing, self.ensemble.needs) for frame in clip.frames(numbers))
+            frames = {
+                number: replace(result, path=path, frame=number, seconds=clip.timeline.times[number])
+                for number, result in zip(numbers, self._decided(loaded, cascade), strict=True)
+            }
+        except UnreadableImage as problem:
+            return Prediction(path, "unreadable", None, self.threshold, problem=str(problem))
+        return replace(decide_clip([frames[number] for number in sampled], len(sampled)), frames=list(frames.values()))
+
+    def _decided(self, loaded: Iterable[Loaded], cascade: bool) -> list[Prediction]:
+        cutoff = Cutoff(self.threshold, self.doubtful)
+        return [result for batch in _batches(loaded) for result in decide(batch, self.ensemble, cutoff, cascade)]
 
     def require_no_margin(self) -> None:
         """For images that are face crops."""

@@ -55,6 +55,7 @@ class Rule(NamedTuple):
 RULES = {
     "most_elongation": Rule("elongation", "most", 1.8, 0, 4, "The box has implausible proportions for a face."),
     "least_size": Rule("size", "least", 0.8, 0, 12, "The face is too small. Move closer to the camera."),
+    "most_size": Rule("size", "most", 1.5, 200, 1e5, "The face is too large. Move back, or send a smaller image."),
     "least_brightness": Rule("brightness", "least", 0.8, 0, 3, "The face is too dark. Add light, or turn towards it."),
     "most_brightness": Rule("brightness", "most", 1, 20, 250, "The face is too bright. Move out of strong light."),
     "most_glare": Rule("glare", "most", 1, 0.1, 0.97, "The face is too bright. Move out of strong light."),
@@ -70,6 +71,8 @@ RULES = {
 }
 # The measures that mean something for a member that looks at depth or IR alone.
 OF_THE_BOX = ("size", "elongation")
+# The rules for a member that cuts patches. One that scales the face sees a large one as it does any other.
+FOR_PATCHES = ("most_size",)
 # A few faces of any data set are spoilt, and must not set the limits.
 SHARE_BEYOND_RANGE = 0.005
 
@@ -85,11 +88,11 @@ def ranges_of(measures: Floats) -> Ranges:
     return dict(zip(Measures._fields, zip(low, high, strict=True), strict=True))
 
 
-def limits_of(ranges: Ranges, sees_colour: bool) -> Limits:
+def limits_of(ranges: Ranges, sees_colour: bool, sees_patches: bool = False) -> Limits:
     """A member's limits. Where the range of a measure is not known, the floor holds."""
     limits = {}
     for name, rule in RULES.items():
-        if sees_colour or rule.measure in OF_THE_BOX:
+        if (sees_colour or rule.measure in OF_THE_BOX) and (sees_patches or name not in FOR_PATCHES):
             low, high = ranges.get(rule.measure, (-np.inf, np.inf))
             end = low if rule.side == "least" else high
             limits[name] = rule.strictest([rule.scale * end + rule.offset, rule.floor])
@@ -125,7 +128,7 @@ def problem_with(measures: Measures, limits: Limits) -> str | None:
 
 def declined(measures: Floats, limits: Limits) -> Flags:
     """Which rows of `Measures` have a problem."""
-    return np.any([_breaks(measures, name, limit) for name, limit in limits.items()], axis=0)
+    return np.stack([_breaks(measures, name, limit) for name, limit in limits.items()]).any(axis=0)
 
 
 def _breaks(measures: Floats, name: str, limit: float) -> Flags:

@@ -5,10 +5,10 @@ import os
 
 import numpy as np
 import onnxruntime
-from joblib import cpu_count
 
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, cause_of
+from pad_ensemble.core.threads import usable_cores
 from pad_ensemble.imaging.faces import Pixels
 from pad_ensemble.imaging.views import Views
 from pad_ensemble.inference.scoring import Scorer
@@ -20,7 +20,7 @@ ERRORS_ONLY = 3
 def onnx_session(name: str, graph: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ERRORS_ONLY
-    options.intra_op_num_threads = cpu_count(only_physical_cores=True)
+    options.intra_op_num_threads = usable_cores(physical=True)
     # Each member has its own threads. Left spinning after a run, they would take the cores from the next member.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # A graph may name other files to take its weights from. Ours never do, so give it nowhere to look.

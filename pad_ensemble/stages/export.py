@@ -1,7 +1,7 @@
 """`export`: from a fusion and its members to a bundle that runs without torch."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,15 +16,19 @@ from pad_ensemble.core.wording import option, switch
 from pad_ensemble.data.groups import named_groups
 from pad_ensemble.data.manifest import attack_types
 from pad_ensemble.exporting.quantising import quantised
+from pad_ensemble.exporting.single import require_colour_alone
+from pad_ensemble.exporting.single_check import SingleGraph, require_somewhere_to_write, write_single
 from pad_ensemble.fusion import ValScores, fit_fusion
 from pad_ensemble.imaging.crops import scoring_views
+from pad_ensemble.imaging.faces import Face
 from pad_ensemble.imaging.views import Views
-from pad_ensemble.inference.bundle import replaceable_files, write_bundle
+from pad_ensemble.inference.bundle import write_bundle
+from pad_ensemble.inference.decisions import Cutoff
 from pad_ensemble.inference.ensemble import Ensemble
 from pad_ensemble.inference.operating_point import OperatingPoint
 from pad_ensemble.inference.runtime import onnx_scorer
 from pad_ensemble.inference.scoring import Scorer, logits_by_copy, score_rows
-from pad_ensemble.members.ensembles import ensemble_of, runnable_members
+from pad_ensemble.members.ensembles import ensemble_of, runnable_members, torch_ensemble
 from pad_ensemble.members.fused import fitted_on
 from pad_ensemble.members.fusions import usable_fusion
 from pad_ensemble.members.leaks import leaks_into
@@ -37,6 +41,7 @@ from pad_ensemble.workspace.selections import Selection
 
 PARITY_TOLERANCE = 1e-4
 CALIBRATION_SAMPLES, SAMPLES_FOR_EACH_COPY = 64, 8
+MOST_FACES_FOR_A_SINGLE_GRAPH = 200
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class ExportOptions:
     keep_fp32: Sequence[str] = ()
     # Parity is checked on all of val, or on this many evenly spaced samples if it has more.
     parity_samples: int = 1000
+    # A file for the whole ensemble as one graph, beside the bundle or without one.
+    single: str | Path | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,8 @@ class Variant:
 
 @dataclass(frozen=True)
 class Exported:
-    folder: Path
+    # None where no bundle was asked for.
+    folder: Path | None
     size_bytes: int
     metric: Metric
     operating_point: str
@@ -86,16 +94,22 @@ class Exported:
     variants: list[Variant]
     # What flatters the figures of val further.
     leaks: list[str]
+    single: SingleGraph | None = None
 
 
-def export(workspace: Workspace, out: str | Path, options: ExportOptions | None = None) -> Exported:
-    """Write a bundle. One that is already there is replaced only when the new one is checked and complete."""
-    options, folder = options or ExportOptions(), Path(out)
+def export(workspace: Workspace, out: str | Path | None, options: ExportOptions | None = None) -> Exported:
+    """Write a bundle, a single graph or both. What is there is replaced only once the new one is checked."""
+    options, folder = options or ExportOptions(), None if out is None else Path(out)
+    single = require_somewhere_to_write(folder, options.single)
+    if options.cascade and not folder:
+        raise PadError(f"A single graph runs every member. Leave out {switch('cascade')}, which is for a bundle.")
     point, fusion = OperatingPoint.parse(options.operating_point), usable_fusion(workspace, options.fusion)
     members, val = runnable_members(workspace, fusion), fitted_on(workspace, fusion)
     in_int8 = _to_quantise(fusion.members, options)
-    workspace.outputs.require_outside(folder)
-    replaceable_files(folder)
+    for path in filter(None, (folder, single)):
+        workspace.outputs.require_outside(path)
+    if single:
+        require_colour_alone([modality for member in members for modality in _views(member).planes])
 
     graphs = {member.name: _graphs(workspace, member) for member in members}
     ensemble = ensemble_of(workspace, fusion, [_copies(member, graphs) for member in members])
@@ -122,10 +136,28 @@ def export(workspace: Workspace, out: str | Path, options: ExportOptions | None 
     if options.cascade:
         variants.append(variant(f"{variants[-1].name} cascade", ensemble, times, cascade=True))
 
-    bundle = write_bundle(folder, ensemble, graphs, in_int8, point, options.cascade)
-    size = sum((folder / name).stat().st_size for name in bundle.files)
+    threshold, size, written = ensemble.threshold_at(point), 0, None
+    if single:
+        # In int8 no score is submit's any more, so there the graph answers to the bundle.
+        reference = ensemble if options.int8 else torch_ensemble(workspace, fusion.name, "cpu")
+        faces, what = _faces_to_check(workspace, val, ensemble, options.parity_samples)
+        written = write_single(single, reference, graphs, Cutoff(threshold), faces, what, options.int8)
+    if folder:
+        bundle = write_bundle(folder, ensemble, graphs, in_int8, point, options.cascade)
+        size = sum((folder / name).stat().st_size for name in bundle.files)
     leaks = leaks_into(workspace, val, members)
-    return Exported(folder, size, fusion.metric, str(point), bundle.threshold, len(rows), exported, variants, leaks)
+    return Exported(folder, size, fusion.metric, str(point), threshold, len(rows), exported, variants, leaks, written)
+
+
+def _faces_to_check(workspace: Workspace, val: Selection, ensemble: Ensemble, most: int) -> tuple[Iterator[Face], str]:
+    """Those that `submit` would score, if there are any."""
+    dataset = workspace.splits.dataset()
+    rows = workspace.splits.select(dataset.test_splits[0]) if dataset.test_splits else val
+    store = rows.store(margin=ensemble.needs.margin, keep=False)
+    readable = np.flatnonzero(store.holds("rgb"))
+    chosen = readable[evenly_spaced(len(readable), min(most, MOST_FACES_FOR_A_SINGLE_GRAPH))]
+    log.info(f"Checking the single graph on {len(chosen):,} faces of {rows.name}")
+    return (store.faces(row, ["rgb"])["rgb"] for row in chosen.tolist()), f"faces of {rows.name}"
 
 
 def _to_quantise(names: Sequence[str], options: ExportOptions) -> list[str]:

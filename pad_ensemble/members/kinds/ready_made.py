@@ -66,15 +66,16 @@ class ReadyMade(Member):
         return draft.model_copy(update={"fingerprint": fingerprint(scoring, content), "licence": licence})
 
     def install(self, workspace: Workspace) -> None:
-        from pad_ensemble.exporting.adapting import adapted
-
         with suppress(DamagedFile):
             self.graphs(workspace)
             return
-        graph = adapted(self.name, self._classifier(), self.views, self.input, self.output)
-        write_bytes(
-            self._file(workspace.member_folders[self.name]), arrays_to_bytes({"graph": np.frombuffer(graph, np.uint8)})
-        )
+        graph = np.frombuffer(self.build_graph(), np.uint8)
+        write_bytes(self._file(workspace.member_folders[self.name]), arrays_to_bytes({"graph": graph}))
+
+    def build_graph(self) -> bytes:
+        from pad_ensemble.exporting.adapting import adapted
+
+        return adapted(self.name, self._classifier(), self.views, self.input, self.output)
 
     def facts(self) -> MemberFacts:
         return MemberFacts(

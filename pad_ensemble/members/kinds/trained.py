@@ -34,7 +34,7 @@ class Trained(Member):
             levels=training.levels,
             flops_per_view=training.flops_per_view,
             on_boxes=training.on_boxes,
-            limits=limits_of(training.quality, sees_colour="rgb" in views.planes),
+            limits=limits_of(training.quality, sees_colour="rgb" in views.planes, sees_patches=views.kind == "patch"),
         )
 
     def scorers(self, workspace: Workspace, device: torch.device) -> list[Scorer]:
