@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from steps import as_frames
+from scenes import RED_IS_AN_ATTACK, stand_in_for_yunet
+from steps import as_frames, ready_made_recipe
 
 import pad_ensemble as pad
 from pad_ensemble.cli import main
 from pad_ensemble.core.weights import PUBLISHED, in_folder
 from pad_ensemble.data.synthetic import write_synthetic_faces
+from pad_ensemble.recipes.ready_made import load_member_settings
 
 # The networks here are tiny. Threads gain them nothing, and on a busy machine they wait for each other for minutes.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -78,6 +80,25 @@ def listing(manifest):
 def frames(listing, tmp_path):
     """A third of the synthetic faces as whole frames with boxes: a table, as `listing` is."""
     return as_frames(listing[::3], tmp_path / "frames")
+
+
+def stand_in_for_ready(patch, folder):
+    """The ready-made check is built from the stand-ins of `scenes`, in a cache of its own."""
+    from pad_ensemble.members import ready
+
+    settings = load_member_settings(ready_made_recipe(folder, RED_IS_AN_ATTACK))
+    detector = stand_in_for_yunet(folder / "yunet.onnx")
+    patch.setattr(ready, "_recipes", lambda non_commercial: {"theirs": settings})
+    patch.setattr(ready, "published_files", lambda name: [detector])
+    patch.setattr(ready, "user_cache_path", lambda name: folder / "cache")
+
+
+@pytest.fixture(scope="session")
+def ready_bundle(tmp_path_factory):
+    """As `export --ready` writes it, from the stand-ins. Read it only."""
+    with pytest.MonkeyPatch.context() as patch:
+        stand_in_for_ready(patch, folder := tmp_path_factory.mktemp("ready"))
+        return pad.export_ready(folder / "bundle").folder
 
 
 def weights_at_hand(name):

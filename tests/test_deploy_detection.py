@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pooch
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from scenes import stand_in_for_yunet
 from skimage import data
 
 import pad_ensemble as pad
@@ -13,33 +13,6 @@ from pad_ensemble.imaging.detection import detected_boxes, load_detector
 
 # Where the nose is in scikit-image's photograph of an astronaut.
 NOSE_X, NOSE_Y = 225, 125
-
-
-def stand_in_for_yunet(file):
-    """A graph with YuNet's inputs and outputs. It finds a face in each white 32 x 32 cell, exactly that large."""
-    nodes, weights, outputs = [], [], []
-    for stride in (8, 16, 32):
-        heads = {"cls": [0], "obj": [1], "bbox": [0.5, 0.5, 0, 0], "kps": [0] * 10}
-        for head, bias in heads.items():
-            name, gain = f"{head}_{stride}", 1 / (3 * 255 * 32**2) if (head, stride) == ("cls", 32) else 0
-            constants = {
-                "kernel": np.full((len(bias), 3, stride, stride), gain, np.float32),
-                "bias": np.array(bias, np.float32),
-                "shape": np.array([1, -1, len(bias)]),
-            }
-            weights += [numpy_helper.from_array(value, name + key) for key, value in constants.items()]
-            inputs, square = ["input", name + "kernel", name + "bias"], [stride] * 2
-            nodes += [
-                helper.make_node("Conv", inputs, [name + "map"], kernel_shape=square, strides=square),
-                helper.make_node("Transpose", [name + "map"], [name + "cells"], perm=[0, 2, 3, 1]),
-                helper.make_node("Reshape", [name + "cells", name + "shape"], [name]),
-            ]
-            outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, None, len(bias)]))
-    # Like the real file, it declares a size that it is not run at.
-    image = helper.make_tensor_value_info("input", TensorProto.FLOAT, [1, 3, 640, 640])
-    graph = helper.make_graph(nodes, "stand-in", [image], outputs, weights)
-    file.write_bytes(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)]).SerializeToString())
-    return file
 
 
 def test_yunet_sees_a_shrunk_frame_and_its_box_is_scaled_back(tmp_path, monkeypatch):

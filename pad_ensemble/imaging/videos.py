@@ -151,7 +151,9 @@ def _read_timeline(clip: Clip) -> Timeline:
             times = [(stamp - stamps[0]) * float(stream.time_base or 0) for stamp in stamps]
         seconds = times[-1] + float(np.median(np.diff(times))) if len(times) > 1 else 0
         is_cut_short = 0 < end < (video.duration or 0) / 1e6 - MOST_SHORTFALL
-        return Timeline(times, seconds, stamps, sorted(keys), stream.width * stream.height, is_cut_short)
+        return Timeline(
+            times, seconds, stamps, sorted(keys), stream.codec_context.width * stream.codec_context.height, is_cut_short
+        )
 
 
 @contextmanager

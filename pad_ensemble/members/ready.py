@@ -27,8 +27,7 @@ THRESHOLD, DOUBTFUL = 0.5, (0.17, 0.7)
 
 def ready_bundle(non_commercial: bool = False) -> Path:
     """Its folder. It is built if it is not there, or not whole."""
-    recipes = {name: load_member_settings(name) for name in built_in("pretrained")}
-    recipes = {name: each for name, each in recipes.items() if non_commercial or PUBLISHED[each["model"]].is_commercial}
+    recipes = _recipes(non_commercial)
     key = fingerprint(recipes, THRESHOLD, DOUBTFUL, SCORING_VERSION, BUNDLE_FORMAT)
     folder = user_cache_path("pad-ensemble") / f"ready-{key}"
     if not is_whole(folder):
@@ -37,6 +36,11 @@ def ready_bundle(non_commercial: bool = False) -> Path:
         except ModuleNotFoundError as error:
             raise not_installed(error) from None
     return folder
+
+
+def _recipes(non_commercial: bool) -> dict[str, dict[str, Any]]:
+    recipes = {name: load_member_settings(name) for name in built_in("pretrained")}
+    return {name: each for name, each in recipes.items() if non_commercial or PUBLISHED[each["model"]].is_commercial}
 
 
 def _build(folder: Path, recipes: dict[str, dict[str, Any]]) -> None:
