@@ -29,6 +29,7 @@ import pad_ensemble as pad
 from pad_ensemble.metrics import Metric, measure
 
 CLIENTS, CLIP_SECONDS = 16, 10
+ENCODING = {"g": "30", "preset": "superfast"}
 COMMAND = [sys.executable, "-m", "pad_ensemble"]
 
 
@@ -88,10 +89,8 @@ def clip(cameras: Path, _: argparse.Namespace) -> None:
 def looped(source: Path, file: Path, height: int, codec: str) -> Path:
     """At 30 frames a second, with a key frame each second, as phones record."""
     with av.open(str(source)) as video, av.open(str(file), "w") as out:
-        frames = list(video.decode(video=0))
-        stream = out.add_stream(
-            codec, rate=30, options={"g": "30", "preset": "ultrafast", "x265-params": "log-level=none"}
-        )
+        frames, quiet = list(video.decode(video=0)), {"x265-params": "log-level=none"} if codec == "libx265" else {}
+        stream = out.add_stream(codec, rate=30, options=ENCODING | quiet)
         stream.codec_context.height = height
         stream.codec_context.width = width = 2 * round(frames[0].width * height / frames[0].height / 2)
         for _, frame in zip(range(30 * CLIP_SECONDS), cycle(frames)):
@@ -138,9 +137,8 @@ def serve(cameras: Path, arguments: argparse.Namespace) -> None:
         finally:
             server.terminate()
     note = f"{np.sum(~are_right)} of {len(are_right):,} answers wrong or lost; {', '.join(map(str, memory))} MB"
-    print(
-        f"| `serve`, {CLIENTS} clients | {1 / library:.0f} a second | {1 / each:.0f} a second | {library / each:.0%} | {note} |"
-    )
+    rates = f"{1 / library:.0f} a second | {1 / each:.0f} a second"
+    print(f"| `serve`, {CLIENTS} clients | {rates} | {library / each:.0%} | {note} |")
 
 
 def bundles(workspaces: Sequence[Path], every: int) -> None:

@@ -6,7 +6,7 @@ from setuptools import setup
 from setuptools.config.setupcfg import read_configuration
 
 NEEDED = [
-    *("av", "joblib", "lazy-loader", "numpy", "onnxruntime", "opencv-python-headless", "pillow", "platformdirs"),
+    *("av", "lazy-loader", "numpy", "onnxruntime", "opencv-python-headless", "pillow", "platformdirs"),
     *("pooch", "pydantic", "safetensors", "tqdm", "typer"),
 ]
 # These would take the install past 500 MB.

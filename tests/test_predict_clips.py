@@ -73,7 +73,7 @@ def test_any_container_is_sampled_over_its_length(tmp_path, name, codec, predict
     file = write_video(tmp_path / name, numbered(64), 40 * np.arange(64), codec)
     sampled = [frame.frame for frame in predictor.predict(file)[0].frames]
     assert [number_of(frame) for frame in Clip(str(file)).frames(sampled)] == sampled
-    assert sampled == pytest.approx(range(2, 64, 4), abs=1)
+    assert sampled == pytest.approx(range(2, 64, 4), abs=2)
 
 
 def test_frames_past_several_key_frames_are_the_right_ones(tmp_path):

@@ -1,18 +1,29 @@
 """Running work ahead of its consumer. Threads are enough, since OpenCV and NumPy release the GIL."""
 
+import math
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 MAX_WORKERS = 16
+CGROUP = Path("/sys/fs/cgroup")
+# The processor time that is allowed in each period, and that period, in both versions of Linux's control groups.
+QUOTA_FILES = ([CGROUP / "cpu.max"], [CGROUP / "cpu/cpu.cfs_quota_us", CGROUP / "cpu/cpu.cfs_period_us"])
 
 
 @cache
-def usable_cores(physical: bool = False) -> int:
-    from joblib import cpu_count  # Unlike os.cpu_count, it knows a container's quota.
-
-    return cpu_count(only_physical_cores=physical)
+def usable_cores() -> int:
+    """Within a container's quota. joblib knows that too, but importing it starts a process and takes 0.07 s."""
+    cores = os.process_cpu_count() or 1
+    for files in QUOTA_FILES:
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join(file.read_text() for file in files).split())
+            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
+    return cores
 
 
 def prefetched[Item, Result](

@@ -37,40 +37,49 @@ class _MiniFasNet:
         self.gated = gated
 
     def __call__(self, x: Value) -> Value:
-        x = self.prelu(self.conv(self.prelu(self.conv(x, stride=2))))
+        x = self.conv_and_prelu(self.conv_and_prelu(x, stride=2))
         for count in BLOCKS_IN_STAGES:
             for place in range(count):
                 x = self.block(x, stride=1 if place else 2, gated=self.gated and place == count - 1)
-        x = self.conv(self.prelu(self.conv(x)), padded=False)
+        x = self.conv(self.conv_and_prelu(x))
         embedding = x.op("MatMul", x.op("Flatten", x), next(self.weights).T)
         scale, shift = self.batch_norm()
         return x.op("MatMul", x.op("Add", x.op("Mul", embedding, scale), shift), next(self.weights).T)
 
     def block(self, x: Value, stride: int, gated: bool) -> Value:
-        y = self.conv(self.prelu(self.conv(self.prelu(self.conv(x)), stride)))
+        y = self.conv(self.conv_and_prelu(self.conv_and_prelu(x), stride))
         if gated:
             y = y * y.op("Sigmoid", self.conv(y.op("Relu", self.conv(y.op("GlobalAveragePool", y)))))
         return x + y if stride == 1 else y
 
-    def conv(self, x: Value, stride: int = 1, padded: bool = True) -> Value:
-        """With the BatchNorm that follows folded in."""
+    def conv(self, x: Value) -> Value:
         kernel, (scale, shift) = next(self.weights), self.batch_norm()
-        is_depthwise, reach = kernel.shape[1] == 1, kernel.shape[-1] // 2 if padded else 0
-        kernel = _filled(kernel * scale[:, None, None, None])
-        if kernel.shape[-1] == 1:
-            kernel = _filled(kernel.swapaxes(0, 1)).swapaxes(0, 1)
-        groups = len(kernel) if is_depthwise else 1
-        return x.op("Conv", x, kernel, _filled(shift), strides=[stride] * 2, pads=[reach] * 4, group=groups)
+        return _convolved(x, kernel, scale, shift)
 
-    def prelu(self, x: Value) -> Value:
-        """As two convolutions. onnxruntime's own PRelu is slow, and leaves the layout that its fast kernels use."""
-        slopes = _filled(next(self.weights))[:, None, None, None]
-        return x.op("Conv", x, slopes, group=len(slopes)) + x.op("Conv", x.op("Relu", x), 1 - slopes, group=len(slopes))
+    def conv_and_prelu(self, x: Value, stride: int = 1) -> Value:
+        """onnxruntime's own PRelu takes longer than all the convolutions, so it is made of a Relu and one of those.
+
+        With z = (1 - slope) y, PReLU(y) is ReLU(z) + z slope / (1 - slope). Every published slope is below 0.6.
+        """
+        kernel, (scale, shift), slopes = next(self.weights), self.batch_norm(), next(self.weights)
+        z = _convolved(x, kernel, scale * (1 - slopes), shift * (1 - slopes), stride)
+        leaks = _filled(slopes / (1 - slopes))[:, None, None, None]
+        return z.op("Conv", z, leaks, group=len(leaks)) + z.op("Relu", z)
 
     def batch_norm(self) -> tuple[NDArray[Any], NDArray[Any]]:
         weight, bias, mean, variance, _steps = (next(self.weights) for _ in range(5))
         scale = weight / np.sqrt(variance + BATCH_NORM_EPSILON)
         return scale, bias - mean * scale
+
+
+def _convolved(x: Value, kernel: NDArray[Any], scale: NDArray[Any], shift: NDArray[Any], stride: int = 1) -> Value:
+    """With each channel's scale and shift folded in. Only 3 x 3 kernels are padded."""
+    is_depthwise, size = kernel.shape[1] == 1, kernel.shape[-1]
+    kernel = _filled(kernel * scale[:, None, None, None])
+    if size == 1:
+        kernel = _filled(kernel.swapaxes(0, 1)).swapaxes(0, 1)
+    groups = len(kernel) if is_depthwise else 1
+    return x.op("Conv", x, kernel, _filled(shift), strides=[stride] * 2, pads=[int(size == 3)] * 4, group=groups)
 
 
 def _filled(weights: NDArray[Any]) -> NDArray[Any]:

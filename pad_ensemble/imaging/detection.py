@@ -22,6 +22,8 @@ Detector = Callable[[Pixels], Iterable[Extent] | None]
 YUNET_FILE = PUBLISHED["yunet"].files[0].name
 # YuNet learnt on faces of about 10 to 300 pixels, so a frame is searched at several sizes, from a selfie's down.
 YUNET_SIDES = (320, 960, 2880)
+# Beside a face this wide at the second size, one that only the third would find is too small to count.
+LARGE_FACE = 60
 # YuNet can give garbage boxes on a frame that is no thicker than its stride of 32 pixels.
 YUNET_THINNEST = 64
 # Two boxes that share this much of the smaller one are of one face.
@@ -53,7 +55,8 @@ class YuNet:
             small, scale = shrunk(pixels, side)
             found = (self._search(small) / scale).tolist()
             faces += [face for face in found if not any(_overlap(face, known) > SAME_FACE for known in faces)]
-            if scale == 1:
+            is_large = any(width * scale >= LARGE_FACE for _, _, width, _ in faces)
+            if scale == 1 or (is_large and side > YUNET_SIDES[0]):
                 break
         return faces
 

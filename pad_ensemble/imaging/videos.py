@@ -70,11 +70,20 @@ class Clip:
         return _known_timeline(self.source, (status.st_size, status.st_ctime_ns))
 
     def shown_at_even_times(self, count: int) -> list[int]:
-        """The frame in the middle of each of `count` equal stretches of time. One that stays long comes up again."""
-        times, seconds = self.timeline.times, self.timeline.seconds
+        """A frame from each of `count` equal stretches of time. One that stays long comes up again.
+
+        It is a key frame where the stretch has one, since that decodes by itself, and else the one in the middle.
+        """
+        times, stretch = self.timeline.times, self.timeline.seconds / count
         if not times or self.timeline.is_cut_short:
             raise UnreadableImage(self.origin, "is cut short" if times else "holds no frame")
-        return [bisect_right(times, (stretch + 0.5) * seconds / count) - 1 for stretch in range(count)]
+        keys = np.flatnonzero(np.isin(self.timeline.stamps, self.timeline.key_stamps))
+        key_times, sampled = np.take(times, keys), []
+        for middle in (np.arange(count) + 0.5) * stretch:
+            distances = np.abs(key_times - middle)
+            has_key = (distances < stretch / 2).any()
+            sampled.append(int(keys[distances.argmin()]) if has_key else bisect_right(times, middle) - 1)
+        return sampled
 
     def frames(self, numbers: Sequence[int]) -> Iterator[Pixels]:
         """`numbers` rise."""

@@ -3,6 +3,8 @@
 `measures_traced` states the same for a graph. Change the two together.
 """
 
+import math
+
 import cv2
 import numpy as np
 
@@ -36,7 +38,7 @@ def measure_face(rgb: Pixels) -> Measures:
     whole, window, stride = _grey(sampled), _window(rgb), size // SHARPNESS_SIDE
     scaled = _window(rgb[::stride, ::stride]) if stride > 1 else window
     brightness, spread = (each.item() for each in cv2.meanStdDev(whole))
-    steps = [np.abs(np.diff(each, axis=0)).mean(axis=1) for each in (window, window.T)]
+    steps = [cv2.reduce(cv2.absdiff(each[1:], each[:-1]), 1, cv2.REDUCE_AVG)[:, 0] for each in _both_ways(window)]
     return Measures(
         size=size,
         elongation=elongation,
@@ -44,14 +46,18 @@ def measure_face(rgb: Pixels) -> Measures:
         glare=1 - cv2.countNonZero(cv2.inRange(sampled, (0,) * 3, (BLOWN_OUT - 1,) * 3)) / whole.size,
         contrast=_features(whole) / (brightness + TRACE),
         noise=max(float(each.mean()) for each in steps) / (spread + TRACE),
-        sharpness=min(_curvature(each, NEAR) / (_curvature(each, FAR) + TRACE) for each in (scaled, scaled.T)),
-        blockiness=float(np.mean([_blockiness(each) for each in steps])),
+        sharpness=min(_curvature(each, NEAR) / (_curvature(each, FAR) + TRACE) for each in _both_ways(scaled)),
+        blockiness=sum(map(_blockiness, steps)) / len(steps),
     )
 
 
 def _window(rgb: Pixels) -> Pixels:
     top, left = (max(length - WINDOW_SIDE, 0) // 2 for length in rgb.shape[:2])
     return _grey(np.ascontiguousarray(rgb[top : top + WINDOW_SIDE, left : left + WINDOW_SIDE]))
+
+
+def _both_ways(grey: Pixels) -> tuple[Pixels, Pixels]:
+    return grey, cv2.transpose(grey)
 
 
 def _grey(rgb: Pixels) -> Pixels:
@@ -69,12 +75,13 @@ def less_shading(thumbnail: Pixels) -> Pixels:
 
 def _curvature(grey: Pixels, step: int) -> float:
     """The root mean square of the second difference down the image, less what rounding to 8 bits adds to it."""
-    energy = np.square(grey[2 * step :] + grey[: -2 * step] - 2 * grey[step:-step]).mean()
-    return float(np.sqrt(max(energy - ROUNDING_ENERGY, 0)))
+    bends = cv2.norm(grey[2 * step :] + grey[: -2 * step], 2 * grey[step:-step], cv2.NORM_L2SQR)
+    return math.sqrt(max(bends / grey[step:-step].size - ROUNDING_ENERGY, 0))
 
 
 def _blockiness(steps: Pixels) -> float:
     """A crop may start anywhere in a block, so the edges are taken to lie where the steps are largest."""
     blocks = steps[: len(steps) // JPEG_BLOCK * JPEG_BLOCK].reshape(-1, JPEG_BLOCK) + TRACE
     # The median over blocks, so that one real edge does not pass for them.
-    return float(np.median(blocks / blocks.mean(axis=1, keepdims=True), axis=0).max())
+    ranked = np.sort(blocks / blocks.mean(axis=1, keepdims=True), axis=0)
+    return float((ranked[(len(ranked) - 1) // 2] + ranked[len(ranked) // 2]).max() / 2)

@@ -20,7 +20,8 @@ ERRORS_ONLY = 3
 def onnx_session(name: str, graph: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = ERRORS_ONLY
-    options.intra_op_num_threads = usable_cores(physical=True)
+    # With 0 it takes each physical core of the machine, whether this process may use them or not.
+    options.intra_op_num_threads = 0 if usable_cores() == os.cpu_count() else usable_cores()
     # Each member has its own threads. Left spinning after a run, they would take the cores from the next member.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # A graph may name other files to take its weights from. Ours never do, so give it nowhere to look.
