@@ -1,6 +1,6 @@
 """On each held-out camera's whole frames: what `predict` calls live once they are spoilt, or their shortcuts are gone.
 
-python benchmarks/camera_faults.py WORKSPACE... [--every N] [--jobs N]
+python benchmarks/camera_faults.py WORKSPACE... [--every N] [--ready] [--jobs N]
 
 Each workspace has one camera as its test split, as `cameras.py --keep DIR` leaves them.
 """
@@ -78,11 +78,11 @@ def equalised(frames: list[Frame]) -> tuple[list[Frame], list[int]]:
     )
 
 
-def measured(folder: Path, every: int, device: str | None) -> tuple[dict[str, tuple[float, float]], str]:
+def measured(folder: Path, every: int, device: str | None, ready: bool) -> tuple[dict[str, tuple[float, float]], str]:
     """For each case the shares that are called live and declined, and the camera's row of the table of shortcuts."""
     samples, predictor = (
         pad.Workspace(folder).splits.select("test").samples[::every],
-        pad.Predictor(folder, device=device),
+        pad.Predictor.ready() if ready else pad.Predictor(folder, device=device),
     )
     frames = [
         (read_image(path), np.array(box.split(), dtype=int))
@@ -115,11 +115,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workspaces", type=Path, nargs="+")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth frame")
+    parser.add_argument("--ready", action="store_true", help="judge with the ready-made check in place of each fusion")
     parser.add_argument("--device")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
 
-    work = (delayed(measured)(folder, arguments.every, arguments.device) for folder in arguments.workspaces)
+    work = (delayed(measured)(folder, arguments.every, arguments.device, arguments.ready) for folder in arguments.workspaces)
     shares, shortcut_rows = zip(*Parallel(arguments.jobs)(work), strict=True)
     print("| | called live, in each workspace | mean | declined |\n|---|---|--:|--:|")
     for name in shares[0]:
