@@ -70,7 +70,7 @@ class Traced(NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[Value]:
         return (self[place] for place in range(len(self)))
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Value, **options: Any) -> Value:  # type: ignore[override]
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Value, **options: Any) -> Value:
         if method != "__call__" or options or ufunc not in OPERATORS | COMPOSED:
             return NotImplemented
         if ufunc in COMPOSED:

@@ -149,7 +149,7 @@ def _read_timeline(clip: Clip) -> Timeline:
         for packet in video.demux():
             if packet.pts is not None and packet.time_base:
                 end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index == stream.index and packet.size and not packet.is_discard:
+            if packet.stream_index == stream.index and packet.size and not packet.is_discard:
                 given.append(packet.pts)
                 keys += [packet.pts] if packet.is_keyframe and packet.pts is not None else []
         stamps = sorted({stamp for stamp in given if stamp is not None})

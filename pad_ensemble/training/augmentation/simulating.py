@@ -29,8 +29,8 @@ def simulated(attack: SimulatedAttack, rgb: Pixels, rng: Generator) -> Pixels:
 
 def _moire(rgb: Pixels, rng: Generator) -> Pixels:
     centre = (len(rgb) - 1) / 2
-    across, down = np.meshgrid(*[np.arange(len(rgb), dtype=np.float32) - centre] * 2)
-    radius, angle = cv2.cartToPolar(across, down)
+    offsets = np.arange(len(rgb), dtype=np.float32) - centre
+    radius, angle = cv2.cartToPolar(*np.meshgrid(offsets, offsets))
     across, down = cv2.polarToCart(radius, angle + rng.uniform(*MOIRE_TWISTS) * radius)
     twisted = cv2.remap(rgb, across + centre, down + centre, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
     return _blended(rgb, twisted, MOIRE_SHARE)
