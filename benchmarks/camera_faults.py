@@ -120,7 +120,9 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
 
-    work = (delayed(measured)(folder, arguments.every, arguments.device, arguments.ready) for folder in arguments.workspaces)
+    work = (
+        delayed(measured)(folder, arguments.every, arguments.device, arguments.ready) for folder in arguments.workspaces
+    )
     shares, shortcut_rows = zip(*Parallel(arguments.jobs)(work), strict=True)
     print("| | called live, in each workspace | mean | declined |\n|---|---|--:|--:|")
     for name in shares[0]:

@@ -6,7 +6,8 @@ import json
 import av
 import numpy as np
 import pytest
-from scenes import scene
+from PIL import Image
+from scenes import as_png, scene
 from videos import number_of, numbered, write_video
 
 import pad_ensemble as pad
@@ -54,6 +55,54 @@ def test_an_attack_that_is_one_frame_held_for_half_the_time_is_seen(predictor, t
     assert predictor.predict(write_video(tmp_path / "clip.mp4", frames, ticks))[0].decision == "attack"
 
 
+@pytest.mark.parametrize("phase", range(4))
+def test_a_live_frame_in_every_four_does_not_pass(predictor, tmp_path, phase):
+    parts = [("live" if place % 4 == phase else "attack", 1) for place in range(64)]
+    assert predictor.predict(clip_of(tmp_path / "clip.mp4", *parts))[0].decision == "attack"
+
+
+def test_a_last_frame_that_stays_for_long_counts_for_that_long(predictor, tmp_path):
+    with av.open(str(clip_of(tmp_path / "a.mp4", ("live", 40), ("attack", 1), codec="mpeg4"))) as source:
+        packets = [each for each in source.demux() if each.size]
+        packets[-1].duration = 200 * packets[0].duration
+        with av.open(str(tmp_path / "held.mp4"), "w") as copy:
+            stream = copy.add_stream_from_template(source.streams.video[0])
+            for packet in packets:
+                packet.stream = stream
+                copy.mux(packet)
+    assert predictor.predict(tmp_path / "held.mp4")[0].decision == "attack"
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.png", "a.webp"])
+def test_an_animation_is_not_judged_by_its_first_frame(predictor, tmp_path, name):
+    first, *rest = (Image.fromarray(scene(kind, column)) for kind in ("live", "attack") for column in (2, 3, 2, 3))
+    first.save(tmp_path / name, save_all=True, append_images=rest, duration=100, lossless=True)
+    assert predictor.predict(tmp_path / name)[0].decision in ("attack", "unreadable")
+
+
+def test_a_file_goes_by_its_content_and_not_its_name(predictor, tmp_path):
+    clip_of(tmp_path / "a.mp4", ("live", 16)).rename(tmp_path / "clip.jpg")
+    (tmp_path / "photo.mp4").write_bytes(as_png(scene("live")))
+    assert [(each.decision, len(each.frames)) for each in predictor.predict_files(tmp_path)] == [
+        ("live", 16),
+        ("live", 0),
+    ]
+
+
+def test_a_name_that_is_not_valid_text_is_still_reported(ready_bundle, cli, tmp_path):
+    (file := tmp_path / "caf\udce9.png").write_bytes(as_png(scene("live")))
+    assert [each["path"] for each in cli("predict", tmp_path, "--bundle", ready_bundle, "--json").json] == [str(file)]
+
+
+def test_a_stream_is_not_live_on_a_poor_frame_that_scores_as_an_attack(predictor):
+    stream, poor_attack = predictor.stream(), scene("poor quality")
+    poor_attack[64:96, 96:128] = (220, 200, 180)
+    assert [stream.update(frame).decision for frame in [scene("live")] * 16 + [poor_attack]][-2:] == [
+        "live",
+        "poor quality",
+    ]
+
+
 def test_faces_that_take_turns_do_not_add_up_to_a_live_one(predictor, tmp_path):
     frames = [scene("live", column) for column in (0, 4, 8) for _ in range(16)]
     (result,) = predictor.predict(write_video(tmp_path / "clip.mp4", frames, 40 * np.arange(48)))
@@ -94,7 +143,7 @@ def test_a_clip_may_come_as_its_content(predictor, tmp_path, form):
     assert (result.path, result.decision, len(result.frames)) == (None, "live", 16)
 
 
-@pytest.mark.parametrize(("name", "options"), [("a.mp4", {"movflags": "faststart"}), ("a.mkv", {})])
+@pytest.mark.parametrize(("name", "options"), [("a.mp4", {"movflags": "faststart"}), ("a.mkv", {}), ("a.avi", {})])
 def test_a_clip_that_has_lost_its_end_is_not_live(predictor, tmp_path, name, options):
     whole = clip_of(tmp_path / f"whole-{name}", ("live", 200), codec="mpeg4")
     with av.open(str(whole)) as source, av.open(str(file := tmp_path / name), "w", options=options) as copy:
@@ -102,7 +151,7 @@ def test_a_clip_that_has_lost_its_end_is_not_live(predictor, tmp_path, name, opt
         for packet in filter(lambda each: each.size, source.demux()):
             packet.stream = stream
             copy.mux(packet)
-    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 3])
     (result,) = predictor.predict(file)
     assert (result.decision, result.problem) == ("unreadable", f"{file}: is cut short")
 
@@ -157,5 +206,9 @@ def test_camera_prints_a_running_decision(ready_bundle, cli, tmp_path):
     assert [json.loads(line)["decision"] for line in lines] == ["poor quality"] * 8 + ["live"] * 4 + ["attack"] * 2
 
 
-def test_a_camera_that_is_not_there_is_named(ready_bundle, cli):
-    assert "Camera 97 gives no picture" in cli("predict", "--camera=97", "--bundle", ready_bundle).err
+@pytest.mark.parametrize(
+    ("camera", "words"),
+    [("97", "gives no picture"), ("9" * 20, "no camera"), ("l\udce9.mp4", "nor a device or a file")],
+)
+def test_a_camera_that_is_not_there_is_named(ready_bundle, cli, camera, words):
+    assert words in cli("predict", "--camera", camera, "--bundle", ready_bundle).err

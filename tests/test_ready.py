@@ -93,6 +93,17 @@ def test_a_bundle_can_be_saved_over_itself(stand_ins, own_camera, tmp_path):
     assert pad.Predictor(folder).threshold == threshold != 0.5
 
 
+def test_a_bundle_is_not_saved_with_a_detector_that_it_was_not_fitted_with(ready_bundle, tmp_path):
+    pad.Predictor(ready_bundle, detector=lambda frame: []).save(tmp_path / "bundle")
+    with pytest.raises(pad.PadError, match="Say what the images are"):
+        pad.Predictor(tmp_path / "bundle").predict(scene("live"))
+
+
+def test_an_export_names_the_licences(stand_ins, cli, tmp_path):
+    assert "theirs: no licence stated" in cli("export", "--ready", "--out", tmp_path / "bundle").out
+    assert "theirs: no licence stated" in (tmp_path / "bundle/bundle.json").read_text()
+
+
 def test_a_workspace_is_exported_and_not_saved(trained, tmp_path):
     with pytest.raises(pad.PadError, match="Export this workspace"):
         pad.Predictor(trained).save(tmp_path / "bundle")

@@ -57,8 +57,9 @@ def export(
 
 
 def _ready_lines(exported: ExportedReady) -> Iterator[str]:
+    yield from exported.members
     if exported.folder:
-        yield f"Wrote {exported.folder}, with {', '.join(exported.members)} and the face detector."
+        yield f"Wrote {exported.folder}, with the face detector."
     yield from _single_lines(exported.single)
 
 

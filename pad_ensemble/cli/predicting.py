@@ -14,7 +14,7 @@ from typer import Argument, Option
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
 from pad_ensemble.cli.predictors import BundleFolder, Cascade, Frames, Source
-from pad_ensemble.cli.printing import show, table
+from pad_ensemble.cli.printing import as_json_text, show, table
 from pad_ensemble.core.progress import log
 
 # Back to the start of the line, and clear it.
@@ -77,18 +77,18 @@ def predict(
         show(results, as_json, lambda _: _lines(results, predictor.doubtful))
         if annotate:
             log.info(f"Drew {len(pad.annotate(results, annotate)):,} pictures into {annotate}.")
+    elif as_json:
+        typer.echo(as_json_text(predictor.refitted, indent=2))
 
 
 def _follow(stream: pad.Stream, camera: int | str, as_json: bool) -> None:
     """A terminal shows one line that changes. A pipe gets a line for each frame."""
-    from pydantic_core import to_json
-
     in_place = sys.stdout.isatty() and not as_json
     with suppress(KeyboardInterrupt):
         for frame in pad.camera_frames(camera):
             result = stream.update(frame)
             words = f"{result.frame:>6}  {result.decision:<12}  {_score(result.p_attack):<11}  {result.problem or ''}"
-            line = to_json(result).decode() if as_json else words.rstrip()
+            line = as_json_text(result) if as_json else words.rstrip()
             typer.echo(REWRITE_LINE + line[: get_terminal_size().columns - 1] if in_place else line, nl=not in_place)
     if in_place:
         typer.echo()

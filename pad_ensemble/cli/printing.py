@@ -1,5 +1,6 @@
 """Results on stdout: aligned tables for people, or JSON for programs."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 
 import typer
@@ -7,11 +8,16 @@ import typer
 
 def show[Result](result: Result, as_json: bool, lines: Callable[[Result], Iterable[str]]) -> None:
     if as_json:
-        from pydantic_core import to_json
-
-        typer.echo(to_json(result, indent=2, inf_nan_mode="null").decode())
+        typer.echo(as_json_text(result, indent=2))
     else:
         typer.echo("\n".join(lines(result)))
+
+
+def as_json_text(result: object, indent: int | None = None) -> str:
+    """In ASCII, since a file's name need not be valid text."""
+    from pydantic_core import to_jsonable_python
+
+    return json.dumps(to_jsonable_python(result, inf_nan_mode="null"), indent=indent)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:

@@ -64,11 +64,13 @@ def read_image(picture: Picture, keep_16_bits: bool = False) -> Pixels:
 
 
 def pixels_in(source: str | bytes) -> int | None:
-    """How many an image file has, by its header: 0 if that cannot be read, and None if it is no image."""
+    """How many an image file has, by its header: 0 if that cannot be read, and None if it is no still image."""
     file = io.BytesIO(source) if isinstance(source, bytes) else source
     try:
         with Image.open(file, formats=OPENCV_FORMATS + PILLOW_FORMATS) as image:
-            return image.width * image.height
+            # The further pictures of a JPEG or a TIFF are previews and maps.
+            is_animated = image.format not in ("MPO", "TIFF") and getattr(image, "is_animated", False)
+            return None if is_animated else image.width * image.height
     except Image.DecompressionBombError, Image.DecompressionBombWarning:
         return MAX_PIXELS + 1
     except OSError, ValueError, RuntimeError:

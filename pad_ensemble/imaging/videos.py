@@ -5,6 +5,7 @@ Frames are counted, never worked out from a frame rate, since phones and browser
 
 import io
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 USUAL_RATE = 25
 # A file whose content ends this much before its header says, in seconds, has lost its end.
 MOST_SHORTFALL = 0.5
+# Steps of this never fall into a rhythm, so no flicker can hide between the sampled frames.
+GOLDEN_RATIO = 0.618034
+# More than full HD.
+COSTLY_PIXELS = 1920 * 1088
 # FFmpeg shows text as a video too.
 TEXT_FORMATS = ("tty", "bin", "adf", "idf", "xbin")
 
@@ -72,17 +77,19 @@ class Clip:
     def shown_at_even_times(self, count: int) -> list[int]:
         """A frame from each of `count` equal stretches of time. One that stays long comes up again.
 
-        It is a key frame where the stretch has one, since that decodes by itself, and else the one in the middle.
+        Of very large frames, a key frame in the stretch is taken, which decodes by itself.
         """
         times, stretch = self.timeline.times, self.timeline.seconds / count
         if not times or self.timeline.is_cut_short:
             raise UnreadableImage(self.origin, "is cut short" if times else "holds no frame")
-        keys = np.flatnonzero(np.isin(self.timeline.stamps, self.timeline.key_stamps))
+        is_costly = self.timeline.pixels_per_frame > COSTLY_PIXELS
+        keys = np.flatnonzero(np.isin(self.timeline.stamps, self.timeline.key_stamps if is_costly else []))
         key_times, sampled = np.take(times, keys), []
-        for middle in (np.arange(count) + 0.5) * stretch:
-            distances = np.abs(key_times - middle)
+        for place in range(count):
+            distances = np.abs(key_times - (place + 0.5) * stretch)
+            moment = (place + (0.5 + place * GOLDEN_RATIO) % 1) * stretch
             has_key = (distances < stretch / 2).any()
-            sampled.append(int(keys[distances.argmin()]) if has_key else bisect_right(times, middle) - 1)
+            sampled.append(int(keys[distances.argmin()]) if has_key else bisect_right(times, moment) - 1)
         return sampled
 
     def frames(self, numbers: Sequence[int]) -> Iterator[Pixels]:
@@ -120,8 +127,10 @@ class Clip:
 
 
 def holds_video(source: str | bytes) -> bool:
-    with suppress(UnreadableImage), _opened(Clip(source)):
-        return True
+    """FFmpeg also opens pictures, and the covers of songs."""
+    with suppress(UnreadableImage), _opened(Clip(source)) as video:
+        disposition = video.streams.video[0].disposition
+        return not (video.format.name.endswith(("_pipe", "image2")) or disposition & type(disposition).attached_pic)
     return False
 
 
@@ -145,24 +154,32 @@ def _known_timeline(path: str, version: tuple[int, int]) -> Timeline:
 
 def _read_timeline(clip: Clip) -> Timeline:
     with _opened(clip) as video:
-        stream, given, keys, end = video.streams.video[0], [], [], 0.0
+        stream, given, keys = video.streams.video[0], [], []
+        # In seconds, for each stream. The last frame may stay for long.
+        ends: defaultdict[int, float] = defaultdict(float)
         for packet in video.demux():
-            if packet.pts is not None and packet.time_base:
-                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if (start := packet.dts if packet.pts is None else packet.pts) is not None:
+                end = (start + (packet.duration or 0)) * float(packet.time_base or 0)
+                ends[packet.stream_index] = max(ends[packet.stream_index], end)
             if packet.stream_index == stream.index and packet.size and not packet.is_discard:
                 given.append(packet.pts)
                 keys += [packet.pts] if packet.is_keyframe and packet.pts is not None else []
-        stamps = sorted({stamp for stamp in given if stamp is not None})
+        stamps, tick = sorted({stamp for stamp in given if stamp is not None}), float(stream.time_base or 0)
+        is_avi = video.format.name == "avi"
         # AVI stores no timestamps. Those that FFmpeg makes up are wrong where frames are stored out of order.
-        if len(stamps) < len(given) or (video.format.name == "avi" and stream.codec_context.has_b_frames):
+        if len(stamps) < len(given) or (is_avi and stream.codec_context.has_b_frames):
             stamps, times = [], (np.arange(len(given)) / float(stream.average_rate or USUAL_RATE)).tolist()
         else:
-            times = [(stamp - stamps[0]) * float(stream.time_base or 0) for stamp in stamps]
-        seconds = times[-1] + float(np.median(np.diff(times))) if len(times) > 1 else 0
-        is_cut_short = 0 < end < (video.duration or 0) / 1e6 - MOST_SHORTFALL
-        return Timeline(
-            times, seconds, stamps, sorted(keys), stream.codec_context.width * stream.codec_context.height, is_cut_short
+            times = [(stamp - stamps[0]) * tick for stamp in stamps]
+        seconds = max(
+            times[-1] + float(np.median(np.diff(times))) if len(times) > 1 else 0,
+            ends[stream.index] - stamps[0] * tick if stamps else 0,
         )
+        # FFmpeg scales an AVI's length to what is left of the file.
+        stated = stream.frames * tick if is_avi else (video.duration or 0) / 1e6
+        is_cut_short = 0 < max(ends.values(), default=0) < stated - MOST_SHORTFALL
+        pixels = stream.codec_context.width * stream.codec_context.height
+        return Timeline(times, seconds, stamps, sorted(keys), pixels, is_cut_short)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """A bundle: `bundle.json`, one ONNX graph for each network, and the held-out scores.
 
-Every other file has its fingerprint in its name. So a new bundle's files lie beside the old one's until `bundle.json`
-is replaced, and a crash leaves one bundle or the other.
+Each file but the first has its fingerprint in its name. So a new bundle's files lie beside the old one's until
+`bundle.json` is replaced, and a crash leaves one bundle or the other.
 """
 
 import re

@@ -12,7 +12,7 @@ from pad_ensemble.core.errors import PadError, UnreadableImage
 from pad_ensemble.imaging.boxes import GivenBox
 from pad_ensemble.imaging.detection import Detector, detected_boxes
 from pad_ensemble.imaging.faces import Box, Face, Pixels
-from pad_ensemble.imaging.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from pad_ensemble.imaging.folders import VIDEO_SUFFIXES
 from pad_ensemble.imaging.images import Encoded, Picture, content_of, path_of, pixels_in
 from pad_ensemble.imaging.loading import SENSOR_MODALITIES, cut_faces, read_modalities
 from pad_ensemble.imaging.videos import Clip, holds_video
@@ -23,6 +23,8 @@ Image = Picture | Mapping[str, Picture]
 Framing = Sequence[GivenBox] | Detector | None
 # A face that is narrower than this share of the widest is a bystander's, and has no say in the frame's decision.
 NARROWEST_THAT_COUNTS = 0.5
+# By their content, these pass for their first frame.
+JPEGS_END_TO_END = (".mjpeg", ".mjpg")
 
 
 class Listed(NamedTuple):
@@ -83,15 +85,14 @@ def main_picture(image: Image) -> Picture:
 
 
 def as_clip_or_image(image: Clip | Image) -> Clip | Image:
-    """A file goes by its suffix, and by its content where that does not tell. An open file gives its bytes."""
+    """A file goes by its content, and an animation is a clip. An open file gives its bytes."""
     if isinstance(image, Clip):
         return image
     picture = main_picture(image)
     if isinstance(picture, str | os.PathLike):
         source: str | bytes = os.fspath(picture)
-        suffix = Path(picture).suffix.lower()
-        if suffix in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
-            return Clip(source) if suffix in VIDEO_SUFFIXES else image
+        if not Path(picture).is_file():  # A pipe can be read only once.
+            return image
     elif picture is image and (isinstance(picture, Encoded) or hasattr(picture, "read")):
         try:
             image = source = content_of(cast(Encoded | BinaryIO, picture))
@@ -99,7 +100,10 @@ def as_clip_or_image(image: Clip | Image) -> Clip | Image:
             return image
     else:
         return image
-    return Clip(source) if pixels_in(source) is None and holds_video(source) else image
+    suffix = Path(source).suffix.lower() if isinstance(source, str) else ""
+    if suffix in JPEGS_END_TO_END:
+        return Clip(source)
+    return Clip(source) if pixels_in(source) is None and (suffix in VIDEO_SUFFIXES or holds_video(source)) else image
 
 
 def load(image: Image, framing: Framing, needs: Needs) -> Loaded:

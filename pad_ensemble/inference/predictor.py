@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
@@ -48,27 +47,23 @@ class ImagePredictor:
 
     def judge(self, images: Sequence[Clip | Image], framings: Sequence[Framing], cascade: bool) -> list[Prediction]:
         """Exactly one result for each image or clip, in order."""
-        results: dict[int, Prediction] = {}
+        sorted_out = dict(enumerate(map(as_clip_or_image, images)))
+        stills = {place: each for place, each in sorted_out.items() if not isinstance(each, Clip)}
         sizes = np.zeros((len(images), 2), dtype=np.int64)
-        places: list[int] = []
 
-        def stills() -> Iterator[Loaded]:
-            """These are judged in batches. Each clip on the way is a batch of its own."""
-            for place, (given, framing) in enumerate(zip(images, framings, strict=True)):
-                if isinstance(image := as_clip_or_image(given), Clip):
-                    results[place] = self._judge_clip(image, framing, cascade)
-                else:
-                    loaded = load(image, framing, self.ensemble.needs)
-                    sizes[place] = loaded.height_and_width
-                    places.append(place)
-                    yield loaded
-                bar.update()
+        def loaded(place: int) -> Loaded:
+            image = load(stills[place], framings[place], self.ensemble.needs)
+            sizes[place] = image.height_and_width
+            bar.update()
+            return image
 
         with progress_bar("predict", len(images), "image") as bar:
-            decided = self._decided(stills(), cascade)
-        results |= {
-            place: _named(each, cast(Image, images[place])) for place, each in zip(places, decided, strict=True)
-        }
+            decided = self._decided(map(loaded, stills), cascade)
+            results = dict(zip(stills, map(_named, decided, stills.values(), strict=True), strict=True))
+            for place, clip in sorted_out.items():
+                if isinstance(clip, Clip):
+                    results[place] = self._judge_clip(clip, framings[place], cascade)
+                    bar.update()
         given = [framing[0] if framing and not callable(framing) else None for framing in framings]
         require_boxes_to_fit(given, sizes, "The boxes")
         return [results[place] for place in range(len(images))]
@@ -96,7 +91,7 @@ class ImagePredictor:
         if wide := [member.name for member in self.ensemble.members if member.views.margin]:
             raise PadError(
                 f"Crops lack the margin around the face that {first_few(wide)} trained with. Give whole frames with "
-                f"{option('boxes')} or {switch('detect')}, or fuse the other members."
+                f"{option('boxes')} or {switch('detect')}."
             )
 
 

@@ -17,6 +17,8 @@ from pad_ensemble.metrics.roc import auc, chance_auc_error
 
 # The AUC must reach this, and lie this many standard errors above 0.5: one model in twenty that guesses gets that far.
 LEAST_AUC, ERRORS_ABOVE_CHANCE = 0.6, 1.645
+# Where even this is not enough, the images are to blame.
+CLEAR_AUC = 0.9
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ def refitted(results: Sequence[Prediction], is_attack: Flags, point: OperatingPo
     scores, is_attack, decisions = scores[scored], is_attack[scored], decisions[scored]
     require_both_classes(is_attack, f"What could be scored of {origin}")
     if (area := auc(scores, is_attack)) < max(LEAST_AUC, 0.5 + ERRORS_ABOVE_CHANCE * chance_auc_error(is_attack)):
+        if area >= CLEAR_AUC:
+            raise PadError(f"{origin} has too few images to tell the model from chance: {len(scores)}. Add more.")
         raise PadError(
             f"On {origin} the model is no better than chance (AUC {area:.3f} on {np.sum(~is_attack):,} live and "
             f"{np.sum(is_attack):,} attack images), so no threshold can help. Check the labels, add images, or train "

@@ -21,8 +21,8 @@ class Stream:
         (own,) = self._predictor.judge([frame], [self._framing], self._predictor.cascade)
         own, self._count = replace(own, frame=self._count), self._count + 1
         self._latest.append(own)
-        # Earlier frames do not vouch for a face that has gone, or that an attack has just replaced.
-        if own.decision in ("attack", "no face", "unreadable"):
+        # Earlier frames do not vouch for a face that has gone, or that scores as an attack, even a poor one.
+        if own.p_attack is None or own.p_attack >= own.threshold:
             return own
         running = decide_clip(self._latest, self._predictor.frames_per_video)
         return replace(running, path=own.path, frame=own.frame, box=own.box, faces=own.faces)

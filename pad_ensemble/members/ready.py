@@ -52,10 +52,11 @@ def _build(folder: Path, recipes: dict[str, dict[str, Any]]) -> None:
     ]
     graphs = {member.name: [member.build_graph()] for member in members}
     (detector,), names = published_files("yunet"), tuple(recipes)
+    # The mean of the members' own logits. Its notes carry their licences into each copy of the bundle.
     fusion = FittedFusion(
         strategy="mean",
         members=names,
-        notes=("The mean of the members' own logits. Nothing is fitted.",),
+        notes=tuple(f"{member.name}: {PUBLISHED.get(member.model, member).licence}" for member in members),
         rule=MemberWeights.of(names, np.ones(len(names))),
         normalisers=dict.fromkeys(names, CalibratedLogit(scale="probability", centre=0, spread=1)),
     )

@@ -20,6 +20,7 @@ SYNTHETIC_FRAMES = 40
 @dataclass(frozen=True)
 class ExportedReady:
     folder: Path | None
+    # Each member, with its licence.
     members: list[str]
     threshold: float
     single: SingleGraph | None
@@ -42,7 +43,7 @@ def export_ready(
         written = write_single(file, predictor.ensemble, graphs, cutoff, _synthetic_faces(), "synthetic frames")
     if folder:
         predictor.save(folder)
-    return ExportedReady(folder, list(predictor.ensemble.fusion.members), predictor.threshold, written)
+    return ExportedReady(folder, predictor.ensemble.fusion.describe(), predictor.threshold, written)
 
 
 def _synthetic_faces() -> Iterator[Face]:

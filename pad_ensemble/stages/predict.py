@@ -49,7 +49,7 @@ class Predictor(ImagePredictor):
         device: str | None = None,
         frames_per_video: int = FRAMES_PER_CLIP,
     ) -> None:
-        self._source: tuple[Path, Bundle] | None = None
+        self._bundle: Bundle | None = None
         point = OperatingPoint.parse(operating_point) if operating_point else None
         if isinstance(source, Workspace) or not is_bundle(Path(source)):
             from pad_ensemble.members.ensembles import torch_ensemble
@@ -63,8 +63,10 @@ class Predictor(ImagePredictor):
             )
         else:
             bundle, ensemble = read_bundle(Path(source))
-            self._source, self.operating_point = (Path(source), bundle), point or bundle.operating_point
-            cascade, detector = bundle.cascade if cascade is None else cascade, detector or detector_of(*self._source)
+            self._bundle, self._folder, self._has_another_detector = bundle, Path(source), detector is not None
+            self.operating_point = point or bundle.operating_point
+            cascade = bundle.cascade if cascade is None else cascade
+            detector = detector or detector_of(self._folder, bundle)
             cutoff = Cutoff(ensemble.threshold_at(point)) if point else bundle.cutoff
         super().__init__(ensemble, cutoff, bool(cascade), detector, frames_per_video)
         self._is_told_a_threshold = point is not None and point.kind == "threshold"
@@ -157,14 +159,16 @@ class Predictor(ImagePredictor):
 
     def save(self, folder: str | Path) -> None:
         """Write this predictor's bundle, with the threshold that it has now, to a folder or over the bundle itself."""
-        if not self._source:
+        if not self._bundle:
             raise PadError(
                 "Only a bundle can be saved again. Export this workspace with "
                 f"{option('operating-point', f'threshold={self.threshold}')}."
             )
-        source, bundle = self._source
         now = {key: getattr(self, key) for key in ("operating_point", "threshold", "doubtful", "cascade")}
-        copy_bundle(source, bundle.model_copy(update=now), Path(folder))
+        if self._has_another_detector and self._bundle.detector:
+            log.warning("The threshold goes with another detector, so YuNet is left out. Name that one each time.")
+            now["detector"] = None
+        copy_bundle(self._folder, self._bundle.model_copy(update=now), Path(folder))
 
     def _judged(
         self,
@@ -183,7 +187,7 @@ class Predictor(ImagePredictor):
         self, listed: Sequence[Listed], cropped: bool, boxes: Boxes | None, detect: bool, folders: Sequence[Path]
     ) -> Sequence[Framing]:
         """As in `prepare`, a manifest's own boxes hold unless others are given, and the flags are for rows without."""
-        if self._source and self._source[1].detector and not cropped and boxes is None:
+        if self._bundle and self._bundle.detector and not cropped and boxes is None:
             detect = True
         ways = cropped + (boxes is not None) + detect
         if ways > 1 or (not ways and (not listed or any(each.boxes is None for each in listed))):
