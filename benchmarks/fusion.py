@@ -47,7 +47,8 @@ def read_scores(file: Path, higher: str) -> ValScores:
 def misses(val: ValScores, test: ValScores, metric: Metric) -> pd.Series:
     best = np.argmin([metric.cost(scores, val.is_attack) for scores in val.scores.T])
     fused = {"best member on val": test.scores[:, best], "plain mean": plain_mean(test.scores, test.scales)}
-    fused |= {name: fit_fusion(recipe, val, metric, seed=0).apply(test.scores) for name, recipe in RECIPES.items()}
+    fitted = {name: fit_fusion(recipe, val, metric, seed=0, choose=True) for name, recipe in RECIPES.items()}
+    fused |= {name: fusion.apply(test.only(fusion.members).scores) for name, fusion in fitted.items()}
     return pd.Series({name: metric.cost(scores, test.is_attack) for name, scores in fused.items()})
 
 

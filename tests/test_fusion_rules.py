@@ -1,12 +1,16 @@
 """The parts of fusion, against arithmetic and against scikit-learn."""
 
+import re
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
+from steps import imported
 
+import pad_ensemble as pad
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.fusion import FittedFusion, check_direction, plain_mean
 from pad_ensemble.fusion.logistic import fit_logistic
@@ -16,7 +20,7 @@ from pad_ensemble.fusion.sampling import held_out_folds, thinned
 from pad_ensemble.fusion.strategies.main_aux import MainAuxRule
 from pad_ensemble.fusion.strategies.pso_topk import RankWeights
 from pad_ensemble.fusion.weights import MemberWeights
-from pad_ensemble.metrics import Metric, logit
+from pad_ensemble.metrics import Metric, logit, probability
 
 MEMBERS = ("a", "b", "c")
 
@@ -196,3 +200,33 @@ def test_a_stored_rule_must_match_its_members():
     assert fusion.apply([[2]]) == pytest.approx([0.5])
     with pytest.raises(PadError, match=r"fusion\.json: .* does not match the members"):
         FittedFusion.checked(stored | {"rule": {"weights": {"b": 1}}}, "fusion.json")
+
+
+def unequal_members(skills):
+    rng, is_attack = np.random.default_rng(0), np.arange(1000) % 2 == 1
+    scores = probability(3 * rng.normal(np.outer(is_attack - 0.5, skills)))
+    table = pd.DataFrame(scores, columns=[f"m{place}" for place in range(len(skills))])
+    return table.assign(id=[f"s{row}" for row in range(1000)], label=np.where(is_attack, "attack", "live"))
+
+
+@pytest.mark.parametrize("strategy", ["pso-topk", "main-aux"])
+class TestChoosingMembers:
+    def fused(self, tmp_path, strategy, skills, **options):
+        imported(workspace := pad.Workspace(tmp_path / "work"), unequal_members(skills))
+        return pad.fuse(workspace, strategy, options=pad.FuseOptions(**options))
+
+    def test_far_weaker_ones_are_left_out_and_named(self, tmp_path, strategy):
+        fusion = self.fused(tmp_path, strategy, [3.5, 0.5, 3.5, 0.8])
+        assert fusion.members == ["m0", "m2"]
+        assert re.search(r"Left out for an EER far above .*: m1 \(\d+\.\d%\), m3", fusion.notes[0])
+
+    def test_equal_ones_all_stay(self, tmp_path, strategy):
+        assert len(self.fused(tmp_path, strategy, [3, 3, 3, 3]).members) == 4
+
+    def test_named_ones_all_stay(self, tmp_path, strategy):
+        assert len(self.fused(tmp_path, strategy, [3.5, 0.5, 3.5], members=["m0", "m1", "m2"]).members) == 3
+
+    def test_the_fusion_of_the_few_can_be_evaluated(self, tmp_path, strategy):
+        self.fused(tmp_path, strategy, [3.5, 0.5, 3.5, 0.8])
+        areas = {each.name: each.figures.auc for each in pad.evaluate(pad.Workspace(tmp_path / "work")).results}
+        assert areas[strategy] > 0.99

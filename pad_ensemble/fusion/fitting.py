@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.fusion.choosing import chosen_members
 from pad_ensemble.fusion.fitted import FittedFusion
 from pad_ensemble.fusion.normalisers import Normalised, fit_normalisers
 from pad_ensemble.fusion.recipe import FusionRecipe
@@ -18,11 +20,16 @@ from pad_ensemble.metrics.arrays import require_both_classes
 MOST_PER_CLASS = 100_000
 
 
-def fit_fusion(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0) -> FittedFusion:
-    return _Fitter(recipe, _fusable(val), metric, seed).fit(val.members)
+def fit_fusion(
+    recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0, choose: bool = False
+) -> FittedFusion:
+    """With `choose`, a strategy that needs it gets only some of the members."""
+    return _Fitter(recipe, _fusable(val), metric, seed).fit(val.members, choose)
 
 
-def out_of_fold(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0) -> float | None:
+def out_of_fold(
+    recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0, choose: bool = False
+) -> float | None:
     """The metric over all of val, each sample scored by a fusion fitted without its fold. None if val is too small."""
     val = _fusable(val)
     folds = held_out_folds(val.is_attack, val.subjects)
@@ -30,7 +37,8 @@ def out_of_fold(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int 
         return None
     ranks = np.empty(len(val.scores))
     for held_out in folds:
-        fused = _Fitter(recipe, val.rows(~held_out), metric, seed).fit(val.members).apply(val.scores)
+        fusion = _Fitter(recipe, val.rows(~held_out), metric, seed).fit(val.members, choose)
+        fused = fusion.apply(val.only(fusion.members).scores)
         # Each fold's fusion has a scale of its own. Ranks within all of val put them on one, and use no label.
         ranks[held_out] = np.searchsorted(np.sort(fused), fused[held_out])
     return metric.value(ranks, val.is_attack, val.attack_types)
@@ -65,7 +73,14 @@ class _Fitter:
         kept, count = len(self.val.scores), len(val.scores)
         self.notes = [f"Fitted on {kept:,} samples spread evenly over val's {count:,}."] if kept < count else []
 
-    def fit(self, members: Sequence[str]) -> FittedFusion:
+    def _fused_from(self, members: Sequence[str]) -> Floats:
+        return self.fit(members).apply(self.val.only(members).scores)
+
+    def fit(self, members: Sequence[str], choose: bool = False) -> FittedFusion:
+        left_out: list[str] = []
+        if choose and self.recipe.build().needs_chosen_members:
+            kept, left_out = chosen_members(self.val.only(sorted(members)), self.metric, self._fused_from)
+            members = [member for member in members if member in kept]
         val = self.val.only(sorted(members))
         normalisers = {member: self.normalisers[member] for member in members}
         problem = Problem(val, Normalised.of(val.scores, val.members, normalisers), self.metric, self.seed)
@@ -75,7 +90,7 @@ class _Fitter:
         return FittedFusion(
             strategy=self.recipe.strategy,
             members=tuple(members),
-            notes=(*notes, *self.notes),
+            notes=(*left_out, *notes, *self.notes),
             rule=rule,
             normalisers=normalisers,
         )

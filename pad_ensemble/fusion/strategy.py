@@ -52,6 +52,8 @@ class Strategy(Settings):
     """A way to learn a rule. Its fields are its own keys in a recipe."""
 
     rule_type: ClassVar[type[Rule]]
+    # Whether its rule lets any member decide a sample, so that weak ones must be left out beforehand.
+    needs_chosen_members: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, problem: Problem) -> tuple[Rule, list[str]]:

@@ -51,6 +51,8 @@ class FuseOptions:
     device: str | None = None
     # The sources to fit on. By default, those that any of the members trained on.
     data: Sequence[str] = ()
+    # Whether pso-topk and main-aux leave out members that would spoil them. By default, unless `members` is given.
+    choose_members: bool | None = None
 
 
 def fuse(
@@ -69,8 +71,13 @@ def fuse(
     for member, column in zip(members, val.scores.T, strict=True):
         check_direction(member.name, column, val.is_attack, member.scale)
 
-    fitted, labels = fit_fusion(recipe, val, metric, options.seed), {split.name: split.labels for split in rows.splits}
-    fused = fitted.apply(val.scores)
+    choose = not options.members if options.choose_members is None else options.choose_members
+    fitted, labels = (
+        fit_fusion(recipe, val, metric, options.seed, choose),
+        {split.name: split.labels for split in rows.splits},
+    )
+    members, scores = [each for each in members if each.name in fitted.members], val.only(fitted.members).scores
+    fused = fitted.apply(scores)
     fusion = Fusion(
         name=name,
         recipe=recipe.model_dump(mode="json"),
@@ -79,10 +86,10 @@ def fuse(
         versions={member.name: member.version(labels) for member in members},
         fitted_on=labels,
         samples=rows.count,
-        figures=_beside_baselines(fused, val, metric, out_of_fold(recipe, val, metric, options.seed)),
+        figures=_beside_baselines(fused, val, metric, out_of_fold(recipe, val, metric, options.seed, choose)),
         threshold=eer_threshold(fused, val.is_attack),
         fitted=fitted,
-        branches=fitted.branch_counts(val.scores),
+        branches=fitted.branch_counts(scores),
         leaks=leaks_into(workspace, rows, members),
     )
     workspace.save_fusion(fusion)

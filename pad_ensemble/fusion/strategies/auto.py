@@ -1,25 +1,19 @@
 """The simple rule, unless cross-validation on val shows that learnt weights make clearly fewer errors."""
 
-import math
-
 import numpy as np
 from pydantic import Field
 
 from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.core.errors import first_few
+from pad_ensemble.fusion.error_counts import clearly_fewer, errors_at_eer, errors_near
 from pad_ensemble.fusion.sampling import held_out_folds
 from pad_ensemble.fusion.stacking import StackingStrategy
 from pad_ensemble.fusion.strategy import Problem, Rule
 from pad_ensemble.fusion.weights import MemberWeights, as_shares
-from pad_ensemble.metrics import Metric, eer
-from pad_ensemble.metrics.roc import positive_high
+from pad_ensemble.metrics import Metric
 
 # The candidates, from the one that trusts val least to the one that trusts it most.
 SIMPLE, BLEND, STACK = "the simple mean", "a blend of stacking and merit weights", "logistic stacking"
-
-# One threshold is too noisy to choose by, so misses are averaged over those up to this multiple of the FPR.
-FPR_REACH = 4
-FEWEST_THRESHOLDS = 8
 
 
 class Auto(StackingStrategy):
@@ -36,7 +30,7 @@ class Auto(StackingStrategy):
         errors = self._held_out_errors(problem)
         chosen = SIMPLE
         for name in errors:
-            if self._clearly_fewer(errors[name], errors[chosen]):
+            if clearly_fewer(errors[name], errors[chosen], self.evidence):
                 chosen = name
         weights = self._candidates(problem.samples.values, problem.val.is_attack, problem.metric)[chosen]
         notes = _reasons(chosen, errors)
@@ -46,12 +40,12 @@ class Auto(StackingStrategy):
         return MemberWeights.of(members, weights), notes
 
     def _candidates(self, values: Floats, is_attack: Flags, metric: Metric) -> dict[str, Floats]:
-        member_errors = np.array([_errors_at_eer(column, is_attack) for column in values.T])
+        member_errors = np.array([errors_at_eer(column, is_attack) for column in values.T])
         tolerated = self.weak_ratio * (member_errors.min() + self.weak_allowance)
         simple = as_shares(tolerated / np.maximum(member_errors, tolerated))
         stacked = as_shares(self.stack(values, is_attack)[0])
         # Merit judges each member alone, so one odd subject cannot bend it as it bends a joint fit.
-        merit = as_shares(np.array([1 + _errors(column, is_attack, metric) for column in values.T]) ** -2)
+        merit = as_shares(np.array([1 + errors_near(column, is_attack, metric) for column in values.T]) ** -2)
         return {SIMPLE: simple, BLEND: (stacked + merit) / 2, STACK: stacked}
 
     def _held_out_errors(self, problem: Problem) -> dict[str, float]:
@@ -61,24 +55,7 @@ class Auto(StackingStrategy):
         for held_out in held_out_folds(is_attack, problem.val.subjects):
             for name, weights in self._candidates(values[~held_out], is_attack[~held_out], problem.metric).items():
                 fused.setdefault(name, np.empty(len(values)))[held_out] = values[held_out] @ weights
-        return {name: _errors(scores, is_attack, problem.metric) for name, scores in fused.items()}
-
-    def _clearly_fewer(self, errors: float, rival_errors: float) -> bool:
-        """A count of rare errors varies by about its square root."""
-        return rival_errors - errors > self.evidence * math.sqrt(rival_errors + errors + 1)
-
-
-def _errors(scores: Floats, is_attack: Flags, metric: Metric) -> float:
-    """How many samples are wrong around the point where `metric` is read."""
-    if metric.name != "tpr":
-        return _errors_at_eer(scores, is_attack)
-    positives, negatives = map(np.sort, positive_high(scores, is_attack, metric.positive))
-    thresholds = negatives[-max(FEWEST_THRESHOLDS, int(FPR_REACH * metric.fpr * len(negatives))) :]
-    return float(np.searchsorted(positives, thresholds, side="right").mean())
-
-
-def _errors_at_eer(scores: Floats, is_attack: Flags) -> float:
-    return eer(scores, is_attack) * len(scores)
+        return {name: errors_near(scores, is_attack, problem.metric) for name, scores in fused.items()}
 
 
 def _reasons(chosen: str, errors: dict[str, float]) -> list[str]:

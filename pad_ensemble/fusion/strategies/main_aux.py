@@ -94,6 +94,7 @@ class MainAuxRule(Rule):
 
 class MainAux(Strategy):
     rule_type = MainAuxRule
+    needs_chosen_members = True
 
     exact: bool
     # The values to try for each threshold. The earlier wins a tie.

@@ -24,6 +24,7 @@ class RankWeights(Rule):
 
 class PsoTopK(SwarmStrategy):
     rule_type = RankWeights
+    needs_chosen_members = True
 
     k: int = Field(ge=1)
 
