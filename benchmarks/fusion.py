@@ -21,7 +21,7 @@ from pad_ensemble.fusion import FusionRecipe, Scale, ValScores, fit_fusion, out_
 from pad_ensemble.fusion.normalisers import Normalised, fit_normalisers
 from pad_ensemble.fusion.objective import Objective
 from pad_ensemble.fusion.weights import as_shares
-from pad_ensemble.metrics import Metric, probability
+from pad_ensemble.metrics import Metric, eer_threshold, measure, probability
 from pad_ensemble.metrics.roc import threshold_rank
 from pad_ensemble.recipes.files import built_in, read_recipe
 
@@ -64,6 +64,34 @@ def report_accuracy(data: Path) -> None:
     }
     print("Positives missed on test (SURF: live at FPR 0.0001; FASD: attacks at FPR 0.01)")
     print(pd.DataFrame(table).to_string(float_format="{:.3%}".format), end="\n\n")
+
+
+def report_cameras(data: Path) -> None:
+    """Each camera in turn is left out of the fit and the threshold."""
+    table, metric = pd.read_csv(data / "public/scores.csv"), Metric.parse("acer")
+    members = tuple(column for column in table.select_dtypes("float"))
+    cameras, names = pd.factorize(table["subject"])
+    rows = ValScores(
+        members,
+        PROBABILITY * len(members),
+        table[list(members)].to_numpy(),
+        (table["label"] == "attack").to_numpy(),
+        cameras,
+    )
+
+    def acer(recipe: FusionRecipe, camera: int) -> float:
+        val, test = rows.rows(cameras != camera), rows.rows(cameras == camera)
+        fusion = fit_fusion(recipe, val, metric)
+        threshold = eer_threshold(fusion.apply(val.scores), val.is_attack)
+        return measure(fusion.apply(test.scores), test.is_attack, metric, threshold).acer
+
+    errors = {name: [acer(RECIPES[name], camera) for camera in range(len(names))] for name in ("auto", "mean", "stack")}
+    print("ACER on a camera that the fusion was not fitted on")
+    print(
+        pd.DataFrame(errors, names)
+        .T.assign(mean=lambda each: each.mean(axis=1))
+        .to_string(float_format="{:.1%}".format)
+    )
 
 
 def generated_scores(count: int, width: int) -> ValScores:
@@ -141,6 +169,7 @@ def main(parts: list[str]) -> None:
         print("Skipping the real score sets: PAD_ENSEMBLE_DATA does not name their folder.")
     if data and "accuracy" in parts:
         report_accuracy(Path(data))
+        report_cameras(Path(data))
     if "speed" in parts:
         generated = generated_scores(50_000, 6)
         report_objective_speed(generated)

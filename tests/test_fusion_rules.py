@@ -12,7 +12,7 @@ from steps import imported
 
 import pad_ensemble as pad
 from pad_ensemble.core.errors import PadError
-from pad_ensemble.fusion import FittedFusion, check_direction, plain_mean
+from pad_ensemble.fusion import FittedFusion, ValScores, check_direction, fit_fusion, plain_mean
 from pad_ensemble.fusion.logistic import fit_logistic
 from pad_ensemble.fusion.normalisers import NORMALISERS, MinMax, Normalised, Rank
 from pad_ensemble.fusion.objective import Objective
@@ -21,6 +21,7 @@ from pad_ensemble.fusion.strategies.main_aux import MainAuxRule
 from pad_ensemble.fusion.strategies.pso_topk import RankWeights
 from pad_ensemble.fusion.weights import MemberWeights
 from pad_ensemble.metrics import Metric, logit, probability
+from pad_ensemble.recipes.fusions import load_fusion_recipe
 
 MEMBERS = ("a", "b", "c")
 
@@ -230,3 +231,12 @@ class TestChoosingMembers:
         self.fused(tmp_path, strategy, [3.5, 0.5, 3.5, 0.8])
         areas = {each.name: each.figures.auc for each in pad.evaluate(pad.Workspace(tmp_path / "work")).results}
         assert areas[strategy] > 0.99
+
+
+def test_auto_does_not_turn_a_member_down_for_one_odd_camera():
+    rng, is_attack, cameras = np.random.default_rng(0), np.arange(2000) % 2 == 1, np.arange(2000) // 400
+    logits = rng.normal(np.where(is_attack, 3, -3)[:, None], 1, (2000, 3))
+    logits[cameras == 0, 0] = rng.normal(size=400)
+    val = ValScores(("odd", "b", "c"), ("probability",) * 3, probability(logits), is_attack, cameras)
+    weights = fit_fusion(load_fusion_recipe("auto", {}), val, Metric.parse("acer")).weights()
+    assert weights["odd"] == pytest.approx(1 / 3)

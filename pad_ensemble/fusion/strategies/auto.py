@@ -5,12 +5,13 @@ from pydantic import Field
 
 from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.core.errors import first_few
-from pad_ensemble.fusion.error_counts import clearly_fewer, errors_at_eer, errors_near
+from pad_ensemble.fusion.error_counts import clearly_fewer, errors_near
 from pad_ensemble.fusion.sampling import held_out_folds
+from pad_ensemble.fusion.scores import ValScores
 from pad_ensemble.fusion.stacking import StackingStrategy
 from pad_ensemble.fusion.strategy import Problem, Rule
 from pad_ensemble.fusion.weights import MemberWeights, as_shares
-from pad_ensemble.metrics import Metric
+from pad_ensemble.metrics import eer
 
 # The candidates, from the one that trusts val least to the one that trusts it most.
 SIMPLE, BLEND, STACK = "the simple mean", "a blend of stacking and merit weights", "logistic stacking"
@@ -32,15 +33,17 @@ class Auto(StackingStrategy):
         for name in errors:
             if clearly_fewer(errors[name], errors[chosen], self.evidence):
                 chosen = name
-        weights = self._candidates(problem.samples.values, problem.val.is_attack, problem.metric)[chosen]
+        weights = self._candidates(problem, np.ones(len(problem.val.scores), dtype=bool))[chosen]
         notes = _reasons(chosen, errors)
         if chosen == SIMPLE:
             weak = first_few(member for member, weight in zip(members, weights, strict=True) if weight < weights.max())
             notes.append(f"Far weaker members count for less: {weak}." if weak else "Every member has the same weight.")
         return MemberWeights.of(members, weights), notes
 
-    def _candidates(self, values: Floats, is_attack: Flags, metric: Metric) -> dict[str, Floats]:
-        member_errors = np.array([errors_at_eer(column, is_attack) for column in values.T])
+    def _candidates(self, problem: Problem, rows: Flags) -> dict[str, Floats]:
+        val, metric = problem.val.rows(rows), problem.metric
+        values, is_attack = problem.samples.values[rows], val.is_attack
+        member_errors = _typical_errors(values, val)
         tolerated = self.weak_ratio * (member_errors.min() + self.weak_allowance)
         simple = as_shares(tolerated / np.maximum(member_errors, tolerated))
         stacked = as_shares(self.stack(values, is_attack)[0])
@@ -53,9 +56,17 @@ class Auto(StackingStrategy):
         values, is_attack = problem.samples.values, problem.val.is_attack
         fused: dict[str, Floats] = {}
         for held_out in held_out_folds(is_attack, problem.val.subjects):
-            for name, weights in self._candidates(values[~held_out], is_attack[~held_out], problem.metric).items():
+            for name, weights in self._candidates(problem, ~held_out).items():
                 fused.setdefault(name, np.empty(len(values)))[held_out] = values[held_out] @ weights
         return {name: errors_near(scores, is_attack, problem.metric) for name, scores in fused.items()}
+
+
+def _typical_errors(values: Floats, val: ValScores) -> Floats:
+    """Each member's at the EER. Where subjects are known, the median fold counts, so one odd camera decides nothing."""
+    folds = [] if val.subjects is None else held_out_folds(val.is_attack, val.subjects)
+    parts: list[Flags | slice] = [fold for fold in folds if val.is_attack[fold].any() and not val.is_attack[fold].all()]
+    rates = [[eer(column, val.is_attack[part]) for column in values[part].T] for part in parts or [slice(None)]]
+    return np.median(rates, axis=0) * len(values)
 
 
 def _reasons(chosen: str, errors: dict[str, float]) -> list[str]:
