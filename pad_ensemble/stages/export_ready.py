@@ -1,4 +1,4 @@
-"""`export --ready`: the check that needs no training, as a bundle or a single graph."""
+"""`export_ready`: the check that needs no training, as a bundle or a single graph."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -40,7 +40,7 @@ LONGEST_LISTED = 24
 
 @dataclass(frozen=True)
 class FuseOptions:
-    # By default, every member but distilled students.
+    # By default, every member but distilled students, of which pso-topk and main-aux may keep only some.
     members: Sequence[str] = ()
     # `tpr@fpr=RATE`, `auc`, `eer` or `acer`, and `attack` or `live`. By default, the data set's.
     metric: str | None = None
@@ -51,8 +51,6 @@ class FuseOptions:
     device: str | None = None
     # The sources to fit on. By default, those that any of the members trained on.
     data: Sequence[str] = ()
-    # Whether pso-topk and main-aux leave out members that would spoil them. By default, unless `members` is given.
-    choose_members: bool | None = None
 
 
 def fuse(
@@ -71,7 +69,7 @@ def fuse(
     for member, column in zip(members, val.scores.T, strict=True):
         check_direction(member.name, column, val.is_attack, member.scale)
 
-    choose = not options.members if options.choose_members is None else options.choose_members
+    choose = not options.members
     fitted, labels = (
         fit_fusion(recipe, val, metric, options.seed, choose),
         {split.name: split.labels for split in rows.splits},

@@ -126,7 +126,7 @@ def run(
     members = [*ready_made, *(make_members(workspace, jobs) if jobs else ())]
 
     sound = _better_than_chance(workspace, members, device)
-    fusing = FuseOptions(sound, options.metric, options.positive, seed=train.seed, device=device, choose_members=True)
+    fusing = FuseOptions(sound, options.metric, options.positive, seed=train.seed, device=device)
     fusions = [
         fuse(workspace, each, None, replace(fusing, changes=changes[recipe_name(each)])) for each in recipe.fusions
     ]
