@@ -41,6 +41,10 @@ class ImagePredictor:
         self.threshold, self.doubtful = cutoff
         self._detector_source = detector
 
+    @property
+    def cutoff(self) -> Cutoff:
+        return Cutoff(self.threshold, self.doubtful)
+
     @cached_property
     def detector(self) -> Detector:
         return load_detector(self._detector_source or "yunet")
@@ -83,8 +87,7 @@ class ImagePredictor:
         return replace(decide_clip([frames[number] for number in sampled], len(sampled)), frames=list(frames.values()))
 
     def _decided(self, loaded: Iterable[Loaded], cascade: bool) -> list[Prediction]:
-        cutoff = Cutoff(self.threshold, self.doubtful)
-        return [result for batch in _batches(loaded) for result in decide(batch, self.ensemble, cutoff, cascade)]
+        return [result for batch in _batches(loaded) for result in decide(batch, self.ensemble, self.cutoff, cascade)]
 
     def require_no_margin(self) -> None:
         """For images that are face crops."""

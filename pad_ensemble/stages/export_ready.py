@@ -10,7 +10,6 @@ import numpy as np
 from pad_ensemble.exporting.single_check import SingleGraph, require_somewhere_to_write, write_single
 from pad_ensemble.imaging.faces import Box, Face
 from pad_ensemble.inference.bundle import graphs_of, read_bundle
-from pad_ensemble.inference.decisions import Cutoff
 from pad_ensemble.members.ready import ready_bundle
 from pad_ensemble.stages.predict import Predictor
 
@@ -39,8 +38,10 @@ def export_ready(
     source = ready_bundle(non_commercial)
     predictor = Predictor(source, operating_point=operating_point)
     if file:
-        graphs, cutoff = graphs_of(source, read_bundle(source)[0]), Cutoff(predictor.threshold, predictor.doubtful)
-        written = write_single(file, predictor.ensemble, graphs, cutoff, _synthetic_faces(), "synthetic frames")
+        graphs = graphs_of(source, read_bundle(source)[0])
+        written = write_single(
+            file, predictor.ensemble, graphs, predictor.cutoff, _synthetic_faces(), "synthetic frames"
+        )
     if folder:
         predictor.save(folder)
     return ExportedReady(folder, predictor.ensemble.fusion.describe(), predictor.threshold, written)

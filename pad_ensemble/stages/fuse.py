@@ -70,10 +70,8 @@ def fuse(
         check_direction(member.name, column, val.is_attack, member.scale)
 
     choose = not options.members
-    fitted, labels = (
-        fit_fusion(recipe, val, metric, options.seed, choose),
-        {split.name: split.labels for split in rows.splits},
-    )
+    fitted = fit_fusion(recipe, val, metric, options.seed, choose)
+    labels = {split.name: split.labels for split in rows.splits}
     members, scores = [each for each in members if each.name in fitted.members], val.only(fitted.members).scores
     fused = fitted.apply(scores)
     fusion = Fusion(
