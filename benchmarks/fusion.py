@@ -1,6 +1,6 @@
 """Every fusion strategy on real score sets, fitted on val and measured on test; then the speed of fusion.
 
-PAD_ENSEMBLE_DATA=DIR python benchmarks/fusion.py [accuracy|speed]
+PAD_ENSEMBLE_DATA=DIR python benchmarks/fusion.py [accuracy] [speed] [choosing]
 """
 
 import os
@@ -22,7 +22,9 @@ from pad_ensemble.fusion.normalisers import Normalised, fit_normalisers
 from pad_ensemble.fusion.objective import Objective
 from pad_ensemble.fusion.weights import as_shares
 from pad_ensemble.metrics import Metric, eer_threshold, measure, probability
+from pad_ensemble.metrics.bootstrap import Resamples, central_95
 from pad_ensemble.metrics.roc import threshold_rank
+from pad_ensemble.metrics.steady import steady_draws, steady_value
 from pad_ensemble.recipes.files import built_in, read_recipe
 
 RECIPES = {name: FusionRecipe.checked(read_recipe(file), file) for name, file in built_in("fusion").items()}
@@ -52,11 +54,15 @@ def misses(val: ValScores, test: ValScores, metric: Metric) -> pd.Series:
     return pd.Series({name: metric.cost(scores, test.is_attack) for name, scores in fused.items()})
 
 
+def sets_of_six(val: ValScores) -> list[list[str]]:
+    rng = np.random.default_rng(0)
+    return [[val.members[column] for column in rng.choice(42, 6, replace=False)] for _ in range(100)]
+
+
 def report_accuracy(data: Path) -> None:
     val, test = (read_scores(data / f"casia-surf-scores/{split}.csv.gz", "live") for split in ("val", "test"))
     fasd_val, fasd_test = (read_scores(data / f"casia-fasd-scores/{split}.csv", "attack") for split in ("val", "test"))
-    rng = np.random.default_rng(0)
-    sixes = [[val.members[column] for column in rng.choice(42, 6, replace=False)] for _ in range(100)]
+    sixes = sets_of_six(val)
     table = {
         "SURF, all 42": misses(val, test, SURF_METRIC),
         "SURF, sets of 6": sum(misses(val.only(six), test.only(six), SURF_METRIC) for six in sixes) / len(sixes),
@@ -64,6 +70,30 @@ def report_accuracy(data: Path) -> None:
     }
     print("Positives missed on test (SURF: live at FPR 0.0001; FASD: attacks at FPR 0.01)")
     print(pd.DataFrame(table).to_string(float_format="{:.3%}".format), end="\n\n")
+
+
+def report_choosing(data: Path) -> None:
+    """What it costs on test to pick a strategy by its out-of-fold figure, against always taking auto."""
+    val, test = (read_scores(data / f"casia-surf-scores/{split}.csv.gz", "live") for split in ("val", "test"))
+    drawn, costs = Resamples(val.is_attack), []
+    for six in sets_of_six(val):
+        folded = {
+            name: out_of_fold(recipe, val.only(six), SURF_METRIC, choose=True) for name, recipe in RECIPES.items()
+        }
+        figures = {name: steady_value(scores, val.is_attack, SURF_METRIC) for name, scores in folded.items()}
+        draws = {name: steady_draws(scores, drawn, SURF_METRIC) for name, scores in folded.items()}
+        clearly_better = [name for name in RECIPES if central_95(draws[name] - draws["auto"])[0] > 0]
+        picks = {
+            "always auto": "auto",
+            "the best figure at one threshold and one cut": max(
+                RECIPES, key=lambda name: SURF_METRIC.value(folded[name][0], val.is_attack)
+            ),
+            "the best figure": max(figures, key=figures.get),
+            "auto, unless another is clearly better": max(clearly_better, key=figures.get, default="auto"),
+        }
+        costs.append(pd.Series(picks).map(misses(val.only(six), test.only(six), SURF_METRIC)))
+    mean = pd.DataFrame(costs).mean()
+    print(pd.DataFrame({"missed, %": 100 * mean, "against auto": mean / mean["always auto"]}).round(3), end="\n\n")
 
 
 def report_cameras(data: Path) -> None:
@@ -162,7 +192,7 @@ def report_auto_speed(data: Path) -> None:
 
 
 def main(parts: list[str]) -> None:
-    if not set(parts) <= {"accuracy", "speed"}:
+    if not set(parts) <= {"accuracy", "speed", "choosing"}:
         sys.exit(__doc__)
     data = os.environ.get("PAD_ENSEMBLE_DATA")
     if not data:
@@ -170,6 +200,8 @@ def main(parts: list[str]) -> None:
     if data and "accuracy" in parts:
         report_accuracy(Path(data))
         report_cameras(Path(data))
+    if data and "choosing" in parts:
+        report_choosing(Path(data))
     if "speed" in parts:
         generated = generated_scores(50_000, 6)
         report_objective_speed(generated)

@@ -12,6 +12,7 @@ from .serve.options import ServeOptions as ServeOptions
 from .serve.options import UploadLimits as UploadLimits
 from .serve.running import run_service as run_service
 from .stages.add_member import add_member as add_member
+from .stages.compare import compare as compare
 from .stages.demo import demo as demo
 from .stages.distill import distill as distill
 from .stages.download import download as download
@@ -20,6 +21,8 @@ from .stages.export import ExportOptions as ExportOptions
 from .stages.export import export as export
 from .stages.export_ready import export_ready as export_ready
 from .stages.export_scores import export_scores as export_scores
+from .stages.frames import error_table as error_table
+from .stages.frames import score_table as score_table
 from .stages.fuse import FuseOptions as FuseOptions
 from .stages.fuse import fuse as fuse
 from .stages.import_scores import ImportOptions as ImportOptions
@@ -27,6 +30,7 @@ from .stages.import_scores import import_scores as import_scores
 from .stages.predict import Predictor as Predictor
 from .stages.prepare import PrepareOptions as PrepareOptions
 from .stages.prepare import prepare as prepare
+from .stages.remove import remove as remove
 from .stages.report import write_report as write_report
 from .stages.run import RunOptions as RunOptions
 from .stages.run import run as run

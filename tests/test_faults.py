@@ -15,6 +15,7 @@ from pad_ensemble.cli import main
 
 SETTINGS = [
     "network.width=0.25",
+    "views.grid=2",
     "schedule.steps=12",
     "schedule.batch_size=16",
     "schedule.checkpoint_seconds=0",

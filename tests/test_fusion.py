@@ -15,6 +15,7 @@ from pad_ensemble.core.errors import PadError
 from pad_ensemble.fusion import FittedFusion, FusionRecipe, ValScores, fit_fusion, out_of_fold, refit_without_each
 from pad_ensemble.fusion.normalisers import NORMALISERS
 from pad_ensemble.metrics import Metric, auc, probability
+from pad_ensemble.metrics.steady import steady_value
 from pad_ensemble.recipes.files import built_in, read_recipe
 
 METRIC = Metric(fpr=0.02)
@@ -126,7 +127,8 @@ def test_one_useful_member_keeps_its_ranking(strategy, case):
 def test_separable_val_stays_separable_and_untied(strategy):
     val = generated([30, 20, 25], subject_count=2)
     fused = fit_fusion(recipe(strategy), val, METRIC, 0).apply(val.scores)
-    assert METRIC.value(fused, val.is_attack) == out_of_fold(recipe(strategy), val, METRIC, 0) == 1
+    assert METRIC.value(fused, val.is_attack) == 1
+    assert steady_value(out_of_fold(recipe(strategy), val, METRIC, 0), val.is_attack, METRIC) == 1
     assert len(np.unique(fused)) == len(fused)
 
 
@@ -189,7 +191,7 @@ def test_auto_learns_weights_where_copies_of_one_member_drown_another():
 def test_the_out_of_fold_figure_exposes_overfitting():
     noise, metric = generated([0] * 30, count=100), Metric.parse("auc")
     fitted = metric.value(fit_fusion(recipe("stack"), noise, metric, 0).apply(noise.scores), noise.is_attack)
-    assert out_of_fold(recipe("stack"), noise, metric, 0) < 0.6 < fitted
+    assert steady_value(out_of_fold(recipe("stack"), noise, metric, 0), noise.is_attack, metric) < 0.6 < fitted
 
 
 def test_a_tiny_val_has_no_out_of_fold_figure():

@@ -194,3 +194,8 @@ def test_commands_import_only_what_they_need(workspace, tmp_path, monkeypatch, c
     assert "typer" in imported
     assert not imported & set(heavy)
     assert not (tmp_path / "report.log").exists()
+
+
+def test_a_setting_for_every_member_overrules_the_pipelines_own_for_one():
+    changes = runner._changes_by_name(load_pipeline_recipe("demo"), {"*.schedule.steps": 3})
+    assert changes["cdcn"]["schedule.steps"] == 3

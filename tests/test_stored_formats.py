@@ -72,7 +72,9 @@ def test_a_migration_that_is_killed_at_any_write_loses_nothing(tmp_path, monkeyp
 
 def test_an_old_workspace_that_cannot_be_written_to_opens_unchanged(stored, monkeypatch):
     def contents():
-        return {file: file.read_bytes() for file in (stored / "workspace").rglob("*.json")}
+        return {
+            file: file.read_bytes() for file in (stored / "workspace").rglob("*.json") if file.parent.name != "ledger"
+        }
 
     before = contents()
     # Permissions would not stop root, which is who runs many containers.

@@ -93,12 +93,15 @@ def test_each_leaderboard_gets_its_layout_and_direction(fused, out):
 
 @pytest.mark.parametrize("name", built_in("submissions"))
 def test_every_built_in_format_is_described_and_can_be_written(fused, out, name):
+    options = pad.SubmitOptions(name, higher="live" if load_format(name).higher == "unconfirmed" else None)
     assert load_format(name).description
-    assert pad.submit(fused, out, pad.SubmitOptions(name)).rows == (2 if load_format(name).per == "video" else 4)
+    assert pad.submit(fused, out, options).rows == (2 if load_format(name).per == "video" else 4)
 
 
 def test_turning_around_makes_no_ties(fused, out, monkeypatch):
-    monkeypatch.setattr("pad_ensemble.stages.submit.fused_scores", lambda *_: np.array([0, 1e-40, 1e-20, 1e-18]))
+    monkeypatch.setattr(
+        "pad_ensemble.stages.submit.judged_by", lambda *_: (np.array([0, 1e-40, 1e-20, 1e-18]), np.zeros(4, bool))
+    )
     scores = [float(line.split()[-1]) for line in submitted(fused, out, format="casia-surf").splitlines()]
     assert 1 == scores[0] > scores[1] > scores[2] > scores[3] > 0.999
 

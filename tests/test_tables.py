@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 import pad_ensemble as pad
 from pad_ensemble.data.boxes import read_boxes
 from pad_ensemble.data.readers import read_source
-from pad_ensemble.data.score_tables import read_scores
+from pad_ensemble.data.score_tables import ScoreReader
 from pad_ensemble.data.tables import read_list
+
+read_scores = ScoreReader().scores
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None)
 MANIFEST = "path,label,subject,split,x,y,w,h\nd/é 1.jpg,live,004,train,10.5,-2,30,40\nd/2.jpg,attack,005,val,1,2,3,4\n"
@@ -90,7 +92,7 @@ def test_only_frames_get_a_number_in_their_id(save):
         ("path,Label,label\na.jpg,live,live\n", "more than one column named label"),
         ("path,label\n,live\n", "line 2: column path should hold a file name"),
         ("path,depth\na.jpg,b\0.png\n", "NUL bytes"),
-        ("name,class\na.jpg,live\n", "no header with a 'path' column"),
+        ("one,two\na.jpg,b.jpg\n", "cannot be told which of one, two"),
     ],
 )
 def test_a_flawed_manifest_is_refused_with_its_cause(save, content, message):
@@ -181,12 +183,12 @@ def test_tables_past_the_limits_are_refused_under_a_memory_cap(save):
         sparse.truncate(3 << 30)
     program = """
 import pathlib, resource, sys
-from pad_ensemble.data.score_tables import PadError, read_scores
+from pad_ensemble.data.score_tables import PadError, ScoreReader
 in_use = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (in_use + (100 << 20),) * 2)
 for name in sys.argv[1:]:
     try:
-        read_scores(pathlib.Path(name))
+        ScoreReader().scores(pathlib.Path(name))
     except PadError as error:
         print(error)
 """

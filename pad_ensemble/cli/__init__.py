@@ -4,23 +4,11 @@ import logging
 import os
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
-from pad_ensemble.cli import (
-    data,
-    downloading,
-    exchanging,
-    exporting,
-    fusing,
-    inspecting,
-    predicting,
-    reporting,
-    running,
-    serving,
-    submitting,
-    training,
-)
+from pad_ensemble.cli.help import JOBS, SETTINGS, CommandsByJob, CommandWithExamples, name_of
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.installs import not_installed
 from pad_ensemble.core.progress import log, show_progress
@@ -28,40 +16,43 @@ from pad_ensemble.core.torchrun import is_first_process
 from pad_ensemble.core.wording import speaking_as_command
 
 app = typer.Typer(
-    help="Train, fuse and submit face anti-spoofing ensembles. New here? Try: pad-ensemble demo",
+    cls=CommandsByJob,
+    help="Face anti-spoofing: check a face with no training, or train, fuse and ship an ensemble.",
+    epilog="For a command's options and examples: pad-ensemble COMMAND --help",
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
+    context_settings=SETTINGS,
 )
-for command in (
-    running.demo,
-    running.run,
-    data.prepare,
-    training.train_member,
-    training.add_member,
-    training.score,
-    training.distill,
-    fusing.fuse,
-    fusing.evaluate,
-    reporting.report,
-    submitting.submit,
-    exchanging.import_scores,
-    exchanging.export_scores,
-    predicting.predict,
-    exporting.export,
-    serving.serve,
-    downloading.download,
-    inspecting.status,
-):
-    app.command()(command)
-app.command("list")(inspecting.list_recipes)
+for commands in JOBS.values():
+    for command in commands:
+        app.command(name_of(command), cls=CommandWithExamples)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import distributions
+
+        # The same code is installed under one of two names.
+        found = (each for name in ("pad-ensemble", "pad-ensemble-predict") for each in distributions(name=name))
+        typer.echo(next((f"{each.name} {each.version}" for each in found), "pad-ensemble, not installed"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:
     show_progress()
-    # Our own limit on pixels stands in for Pillow's warning. A program that imports the library keeps its own filters.
-    warnings.filterwarnings("ignore", message=".*decompression bomb")
+    # A library's warnings are for its programmers. A program that imports ours keeps its own filters, as does -W.
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
     if not is_first_process():
         log.setLevel(logging.ERROR)
         sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115

@@ -14,15 +14,14 @@ if TYPE_CHECKING:
 
 
 def prepare(
-    source: Annotated[
-        Path, Argument(help="A manifest CSV, a list of images or clips, a folder tree or a known data set.")
-    ],
+    source: Annotated[Path, Argument(help="A table, a list of images or clips, a folder tree or a known data set.")],
     split: Annotated[str | None, Option(metavar="NAME", help="Add or replace this split alone.")] = None,
     add: Annotated[
         str | None, Option(metavar="NAME", help="Keep it beside the other sources, under this name.")
     ] = None,
     protocol: o.Protocol = None,
     live_label: o.LiveLabel = None,
+    columns: o.Columns = None,
     root: Annotated[
         Path | None, Option(metavar="DIR", help="Where relative paths start, if not beside the list.")
     ] = None,
@@ -42,7 +41,13 @@ def prepare(
 ) -> None:
     """Index a data set and decode its images once."""
     options = pad.PrepareOptions(
-        reading=pad.ReadOptions(protocol=protocol, live_label=live_label, root=root, frames_per_video=frames),
+        reading=pad.ReadOptions(
+            protocol=protocol,
+            live_label=live_label,
+            root=root,
+            frames_per_video=frames,
+            columns=o.named_columns(columns),
+        ),
         boxes=boxes,
         margin=margin,
         seed=seed,

@@ -32,6 +32,8 @@ def import_scores(
     names: Annotated[str | None, Option("--as", metavar="A,B", help="The names to keep them under.")] = None,
     labels: Annotated[Path | None, Option(metavar="FILE", help="The labels, where the scores have none.")] = None,
     live_label: o.LiveLabel = None,
+    columns: o.Columns = None,
+    ids: Annotated[Path | None, Option(metavar="FILE", help="The list whose order a .npy file follows.")] = None,
     force: Annotated[
         bool, Option("--force", help="Replace members of the same name, and correct labels and subjects.")
     ] = False,
@@ -47,6 +49,8 @@ def import_scores(
         labels=labels,
         live_label=live_label,
         force=force,
+        columns=o.named_columns(columns),
+        ids=ids,
     )
     show(pad.import_scores(pad.Workspace(workspace), files, split, options), as_json, _imported_lines)
 

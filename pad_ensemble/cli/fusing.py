@@ -8,7 +8,8 @@ from typer import Option
 
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
-from pad_ensemble.cli.printing import show, table
+from pad_ensemble.cli.printing import show, table, with_interval
+from pad_ensemble.core.errors import first_few
 from pad_ensemble.core.progress import log, percent
 from pad_ensemble.recipes.files import parse_changes
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 def fuse(
     strategy: Annotated[str, Option(help="A built-in strategy (see list) or a TOML recipe.")] = "auto",
     members: Annotated[str | None, Option(metavar="A,B", help="By default, all but distilled students.")] = None,
+    exclude: Annotated[str | None, Option(metavar="A,B", help="Members to leave out.")] = None,
     metric: o.MetricText = None,
     positive: o.Positive = None,
     normalise: Annotated[
@@ -56,18 +58,18 @@ def fuse(
         seed=seed,
         device=device,
         data=o.comma_separated(data),
+        exclude=o.comma_separated(exclude),
     )
     opened = pad.Workspace(workspace, trust_code)
     if out is None:
         show(pad.fuse(opened, strategy, name, options), as_json, fused_lines)
         return
-    from pad_ensemble.stages.submit import checked_format, submit_fusion
+    from pad_ensemble.stages.submit import checked_format
 
     submitting = pad.SubmitOptions(splits=o.comma_separated(split), device=device)
     checked_format(opened, out, submitting)
-    fusion = pad.fuse(opened, strategy, name, options)
-    show(fusion, as_json, fused_lines)
-    submission = submit_fusion(opened, fusion, out, submitting)
+    show(pad.fuse(opened, strategy, name, options), as_json, fused_lines)
+    submission = pad.submit(opened, out, submitting)
     log.info(f"Wrote {submission.rows:,} scores to {submission.file}")
 
 
@@ -96,23 +98,30 @@ def evaluate(
 
 def fused_lines(fused: Fusion) -> Iterator[str]:
     figures = fused.figures
-    yield f"{fused.name}: fusion of {', '.join(fused.members)}"
+    yield f"{fused.name}: fusion of {first_few(fused.members, 12)}"
     yield from fused.notes
     if weights := [f"{name} {weight:.3f}" for name, weight in fused.weights.items() if weight >= 0.0005]:
         yield f"Weights: {', '.join(weights)}"
     if fused.branches:
         yield f"Held-out samples by branch: {', '.join(f'{name} {count:,}' for name, count in fused.branches.items())}"
     yield ""
-    rows = {
-        "fitted on all of them": figures.fitted,
-        "out of fold": figures.out_of_fold,
-        f"best member ({figures.best_member})": figures.best_member_figure,
-        "plain mean": figures.plain_mean,
+    names = {
+        "fitted": "fitted on all of them",
+        "best_member_figure": f"best member ({figures.best_member})",
+        "plain_mean": "plain mean",
     }
-    yield from table(
-        [f"{fused.samples:,} held out", f"{fused.metric}, {fused.metric.positive} positive"],
-        zip(rows, map(percent, rows.values()), strict=True),
-    )
+    is_tpr, out_of_fold = fused.metric.name == "tpr", with_interval(figures.out_of_fold, figures.interval)
+    rows = [
+        ["out of fold", out_of_fold, "-" if is_tpr else ""],
+        *(
+            [name, percent(figures.steadied.get(key)), percent(getattr(figures, key)) if is_tpr else ""]
+            for key, name in names.items()
+        ),
+    ]
+    title = f"TPR around FPR {fused.metric.fpr:g}" if is_tpr else str(fused.metric)
+    yield from table([f"{fused.samples:,} held out", title, f"at it, {fused.metric.positive} positive"], rows)
+    if figures.resampled:
+        yield f"Choose by the out-of-fold figure. In brackets: its 95% interval, by {figures.resampled}."
     yield from (f"Leak: {leak}" for leak in fused.leaks)
 
 
@@ -150,8 +159,8 @@ def _counts_table(results: Sequence[Result]) -> list[str]:
             each.name,
             of(each.figures.accepted_attacks, each.figures.attacks),
             of(each.figures.rejected_lives, each.figures.lives),
-            each.uncertain or "-",
-            f"{each.declined.lives:,} live, {each.declined.attacks:,} attacks" if each.declined else "-",
+            each.uncertain or "",
+            f"{each.declined.lives:,} live, {each.declined.attacks:,} attacks" if each.declined else "",
         ]
         for each in results
     ]
@@ -169,20 +178,20 @@ def _domain_table(name: str, measured: ByDomain) -> list[str]:
 
 
 def _figures_table(evaluation: Evaluation, title: str, results: Sequence[Result]) -> list[str]:
-    def with_interval(result: Result, figure: str) -> str:
-        low, high = result.intervals[figure]
-        return f"{percent(getattr(result.figures, figure))} [{100 * low:.2f}-{100 * high:.2f}]"
-
+    """The best comes first."""
+    metric = evaluation.metric
     rows = [
         [
             result.name + (" *" if (result.kind, result.name) == ("fusion", evaluation.current) else ""),
+            "" if metric.name == "acer" else with_interval(result.figures.metric, result.intervals["metric"]),
+            with_interval(result.figures.acer, result.intervals["acer"]),
+            *map(percent, (result.figures.apcer, result.figures.bpcer)),
+            "" if metric.name == "auc" else f"{result.figures.auc:.4f}",
+            "" if metric.name == "eer" else percent(result.figures.eer),
+            percent(result.figures.apcer_worst) if result.figures.apcer_by_type else "",
             result.kind,
-            with_interval(result, "metric"),
-            f"{result.figures.auc:.4f}",
-            *map(percent, (result.figures.eer, result.figures.apcer, result.figures.apcer_worst, result.figures.bpcer)),
-            with_interval(result, "acer"),
         ]
-        for result in results
+        for result in sorted(results, key=lambda each: each.figures.metric, reverse=metric.higher_is_better)
     ]
-    acer = "ACER-worst" if evaluation.metric.worst_type else "ACER"
-    return table([title, "", str(evaluation.metric), "AUC", "EER", "APCER", "worst type", "BPCER", acer], rows)
+    acer = "ACER-worst" if metric.worst_type else "ACER"
+    return table([title, str(metric), acer, "APCER", "BPCER", "AUC", "EER", "worst type", "kind"], rows)

@@ -7,20 +7,26 @@ from typing import TYPE_CHECKING
 import pad_ensemble as pad
 from pad_ensemble.cli import options as o
 from pad_ensemble.cli.data import dataset_lines
-from pad_ensemble.cli.printing import show, table
-from pad_ensemble.core.progress import percent
+from pad_ensemble.cli.printing import megabytes, show, table, with_interval
+from pad_ensemble.core.errors import first_few
+from pad_ensemble.core.progress import duration, percent
 
 if TYPE_CHECKING:
-    from pad_ensemble.stages.status import Status
+    from pad_ensemble.stages.status import MemberStatus, Status
 
 
-def status(workspace: o.WorkspaceFolder = None, as_json: o.Json = False) -> None:
-    """Show what the workspace holds and what comes next."""
-    show(pad.status(pad.Workspace(workspace)), as_json, _status_lines)
+def status(
+    metric: o.MetricText = None,
+    positive: o.Positive = None,
+    workspace: o.WorkspaceFolder = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show the members, fusions and submissions, and what comes next."""
+    show(pad.status(pad.Workspace(workspace), metric, positive), as_json, _status_lines)
 
 
 def list_recipes(workspace: o.WorkspaceFolder = None, as_json: o.Json = False) -> None:
-    """Show the built-in members, strategies, pipelines and formats, with the licences of their weights."""
+    """Show the built-in members, strategies, pipelines and formats."""
     from pad_ensemble.recipes.catalogue import catalogue
 
     show(catalogue(), as_json, _catalogue_lines)
@@ -30,38 +36,81 @@ def _status_lines(status: Status) -> Iterator[str]:
     yield f"Workspace {status.workspace}" + ("" if status.dataset.splits else " is empty.")
     if status.dataset.splits:
         yield from ["", *dataset_lines(status.dataset)]
-    members = [
+    for lines in (_member_lines(status), _fusion_lines(status), _submission_lines(status)):
+        yield from ["", *lines] if lines else []
+    yield f"\nNext: pad-ensemble {status.next}"
+
+
+def _member_lines(status: Status) -> list[str]:
+    """The best comes first."""
+    sign = -1 if status.metric.higher_is_better else 1
+    members = sorted(
+        status.members, key=lambda each: (each.figure is None, sign * (each.figure or 0), -(each.val_auc or 0))
+    )
+    rows_differ = len({member.held_out for member in members}) > 1
+    rows = [
         [
             member.name,
-            member.origin + (", out of date" if member.out_of_date else ""),
+            "" if status.metric.name == "auc" else percent(member.figure),
             "-" if member.val_auc is None else f"{member.val_auc:.4f}",
+            member.held_out if rows_differ else "",
+            "" if member.seconds is None else duration(member.seconds),
+            "" if member.flops is None else f"{member.flops / 1e9:.3g}",
+            megabytes(member.disk_bytes),
+            member.origin + (", out of date" if member.out_of_date else ""),
             ", ".join(member.sources) if len(status.dataset.sources) > 1 else "",
             ", ".join(member.scored),
+            _settings(member),
         ]
-        for member in status.members
-    ] + [[name, "new run in training, or interrupted", "-", "", ""] for name in status.unfinished]
-    if members:
-        yield from [
-            "",
-            *table(
-                ["member", "state", "held-out AUC", "data" if len(status.dataset.sources) > 1 else "", "scores"],
-                members,
-            ),
-        ]
-    fusions = [
+        for member in members
+    ]
+    header = [
+        "member",
+        str(status.metric),
+        "AUC",
+        "rows",
+        "time",
+        "GFLOPs",
+        "disk",
+        "state",
+        "data",
+        "scores",
+        "settings",
+    ]
+    lines = ["Members, on the rows that each has held out:", *table(header, rows)] if rows else []
+    return lines + [f"{name} has a new run in training, or interrupted." for name in status.unfinished]
+
+
+def _settings(member: MemberStatus) -> str:
+    changes = [f"{key}={value}" for key, value in member.changes.items()]
+    return " ".join([member.recipe, *changes] if member.recipe and member.recipe != member.name else changes)
+
+
+def _fusion_lines(status: Status) -> list[str]:
+    rows = [
         [
             fusion.name + (" *" if fusion.current else ""),
-            len(fusion.members),
-            str(fusion.metric),
+            with_interval(fusion.figures.out_of_fold, fusion.figures.interval),
             percent(fusion.figures.fitted),
-            percent(fusion.figures.out_of_fold),
+            str(fusion.metric),
+            len(fusion.members),
             f"out of date: {fusion.out_of_date}" if fusion.out_of_date else "",
         ]
         for fusion in status.fusions
     ]
-    if fusions:
-        yield from ["", *table(["fusion", "members", "metric", "fitted", "out of fold", ""], fusions)]
-    yield f"\nNext: pad-ensemble {status.next}"
+    return table(["fusion", "out of fold", "fitted", "metric", "members", ""], rows) if rows else []
+
+
+def _submission_lines(status: Status) -> list[str]:
+    return [
+        line
+        for each in status.submissions
+        for line in (
+            f"{each.written:%Y-%m-%d %H:%M}  {each.file.name}, {each.rows:,} rows: "
+            f"{each.fusion} of {first_few(each.members, 8)}",
+            f"  Again: {each.again}" if each.again else f"  Out of date: {each.out_of_date}.",
+        )
+    ]
 
 
 def _catalogue_lines(kinds: dict[str, dict[str, dict[str, str]]]) -> Iterator[str]:

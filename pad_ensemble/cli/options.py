@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from pad_ensemble.core.errors import PadError
+
 WorkspaceFolder = Annotated[
     Path | None,
     Option(
@@ -39,7 +41,12 @@ FoldBy = Annotated[
 Data = Annotated[str | None, Option(metavar="A,B", help="The sources to train on. By default, all.")]
 Devices = Annotated[str | None, Option(metavar="A,B", help="Train members and folds side by side, one per device.")]
 Cropped = Annotated[bool, Option("--cropped", help="The images without a box are face crops.")]
-LiveLabel = Annotated[int | None, Option(min=0, max=1, help="Where labels are 0 and 1, the one that means live.")]
+LiveLabel = Annotated[
+    str | None, Option(metavar="CODE", help="The code or name of the live class, such as 1. All others are attacks.")
+]
+Columns = Annotated[
+    list[str] | None, Option("--column", metavar="OURS=THEIRS", help="Name a column outright, as in label=target.")
+]
 Protocol = Annotated[str | None, Option(help="One of a known data set's protocols.")]
 Epochs = Annotated[float | None, Option(help="Train for this many epochs, in place of the schedule's length.")]
 Schedule = Annotated[Literal["short", "full"] | None, Option(help="By default, short on a CPU and full on a GPU.")]
@@ -68,6 +75,13 @@ CASCADE = "Run cheap members first, and stop where the decision is clear."
 
 def comma_separated(text: str | None) -> list[str]:
     return [word.strip() for word in (text or "").split(",") if word.strip()]
+
+
+def named_columns(assignments: list[str] | None) -> dict[str, str]:
+    pairs = [(ours.strip(), theirs.strip()) for ours, _, theirs in (each.partition("=") for each in assignments or [])]
+    if not all(map(all, pairs)) or len(dict(pairs)) < len(pairs):
+        raise PadError("--column takes OURS=THEIRS, as in label=target, once for each of ours.")
+    return dict(pairs)
 
 
 def chosen_detector(detect: bool, name: str | None) -> str | None:

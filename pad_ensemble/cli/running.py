@@ -40,6 +40,7 @@ def run(
     positive: o.Positive = None,
     protocol: o.Protocol = None,
     live_label: o.LiveLabel = None,
+    columns: o.Columns = None,
     skip_unreadable: o.SkipUnreadable = False,
     unreadable_score: o.UnreadableScore = None,
     seed: o.Seed = 0,
@@ -52,7 +53,7 @@ def run(
     """Prepare, train, fuse and submit in one go."""
     options = pad.RunOptions(
         prepare=pad.PrepareOptions(
-            pad.ReadOptions(protocol=protocol, live_label=live_label),
+            pad.ReadOptions(protocol=protocol, live_label=live_label, columns=o.named_columns(columns)),
             seed=seed,
             skip_unreadable=skip_unreadable,
             cropped=cropped,

@@ -1,7 +1,7 @@
 """`submit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -15,6 +15,20 @@ if TYPE_CHECKING:
 
 def submit(
     out: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
+    like: Annotated[
+        Path | None, Option(metavar="FILE", help="The organisers' sample submission, for header, ids and order.")
+    ] = None,
+    higher: Annotated[
+        Literal["live", "attack"] | None, Option(help="What a high score means, where no format says.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--column", metavar="OURS=THEIRS", help="The sample's id or score, as in score=target."),
+    ] = None,
+    values: Annotated[
+        Literal["score", "decision", "centred"],
+        Option(help="Scores; 0 or 1; or scores moved so that the threshold lies at 0.5."),
+    ] = "score",
     format_: Annotated[str, Option("--format", help="A built-in format (see list) or a TOML description.")] = "csv",
     split: Annotated[
         str | None, Option(metavar="A,B", help="Splits to join, in order. By default, the only test split.")
@@ -23,6 +37,9 @@ def submit(
         Path | None, Option("--list", metavar="FILE", help="The organisers' list, for order and echoed columns.")
     ] = None,
     fusion: Annotated[str | None, Option(metavar="NAME", help="By default, the current one.")] = None,
+    join: Annotated[
+        str | None, Option(metavar="A,B", help="Workspaces of further protocols, whose rows follow.")
+    ] = None,
     unreadable_score: o.UnreadableScore = None,
     device: o.Device = None,
     trust_code: o.TrustCode = False,
@@ -37,12 +54,17 @@ def submit(
         fusion=fusion,
         unreadable_score=unreadable_score,
         device=device,
+        like=like,
+        higher=higher,
+        columns=o.named_columns(columns),
+        values=values,
+        join=o.comma_separated(join),
     )
     show(pad.submit(pad.Workspace(workspace, trust_code), out, options), as_json, _submission_lines)
 
 
 def _submission_lines(done: Submission) -> list[str]:
     return [
-        f"Wrote {done.rows:,} scores to {done.file}",
+        f"Wrote {done.rows:,} {'decisions' if done.values == 'decision' else 'scores'} to {done.file}",
         f"Fusion {done.fusion} on {', '.join(done.splits)}; higher means {done.higher}.",
     ]

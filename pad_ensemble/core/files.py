@@ -45,7 +45,7 @@ def write_bytes(file: Path, content: bytes) -> None:
         draft.write_bytes(content)
 
 
-def write_record(file: Path, record: Settings, without: set[str] | None = None) -> None:
+def write_record(file: Path, record: Settings, without: set[str] | dict[str, set[str]] | None = None) -> None:
     write_bytes(file, record.model_dump_json(indent=2, exclude=without).encode() + b"\n")
 
 

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 _AS_COMMAND = ContextVar("as_command", default=False)
 # Where Python's name is not just the flag's with underscores.
-KEYWORDS = {"as": "name", "list": "list_file", "set": "changes", "frames": "frames_per_video"}
+KEYWORDS = {"as": "name", "list": "list_file", "set": "changes", "column": "columns", "frames": "frames_per_video"}
 SWITCHES = {"no-pretrained": "pretrained=False", "detect": 'detector="yunet"'}
 
 
@@ -36,7 +36,9 @@ def option(flag: str, value: object = None) -> str:
     """`--split test`, or `split='test'`. A value in capitals is a placeholder."""
     if value is None:
         return worded(f"--{flag}", f"`{_keyword(flag)}`")
-    return worded(f"--{flag} {value}", f"{_keyword(flag)}={value if str(value).isupper() else repr(value)}")
+    ours, _, theirs = str(value).partition("=")
+    in_python = {ours: theirs} if flag == "column" else value if str(value).isupper() else repr(value)
+    return worded(f"--{flag} {value}", f"{_keyword(flag)}={in_python}")
 
 
 def change(key: str, value: object) -> str:

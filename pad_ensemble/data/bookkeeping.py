@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from pad_ensemble.core.arrays import Flags, Floats
-from pad_ensemble.data.tables import column_key
+from pad_ensemble.data.headers import column_key
 
 # Names that say so whatever the values. Others, such as `target`, head scores as often as labels.
 BOOKKEEPING_NAME = re.compile(
@@ -13,7 +13,7 @@ BOOKKEEPING_NAME = re.compile(
     r"|time(stamp)?|duration|fps|(sample_)?weight|width|height|[xy][12]|[xwh]|camera|session|age"
 )
 TRUTH_NAME = re.compile(
-    r"target|y(_true)?|truth|gt|ground_?truth|class|(true_)?labels?|is_(live|real|attack|spoof|fake)"
+    r"target|y(_true)?|truth|gt|ground_?truth|class(_?(id|name))?|category|(true_)?labels?|is_(live|real|attack|spoof|fake)"
 )
 
 

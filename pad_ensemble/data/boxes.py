@@ -10,6 +10,7 @@ from pad_ensemble.core.arrays import Flags, evenly_spaced
 from pad_ensemble.core.errors import PadError, UnreadableImage, first_few
 from pad_ensemble.core.progress import progress_bar
 from pad_ensemble.core.wording import switch
+from pad_ensemble.data.columns import naming_column
 from pad_ensemble.data.ids import ID_NAMES, PATH_NAMES, forward_slashes
 from pad_ensemble.data.manifest import column
 from pad_ensemble.data.store import ImageFiles
@@ -56,10 +57,9 @@ def box_cells(table: pd.DataFrame, file: Path) -> pd.Series | None:
 def read_boxes(file: Path) -> dict[str, str]:
     """A table of `path` and box, keyed by the path with forward slashes."""
     table = read_table(file, (*PATH_NAMES, *ID_NAMES))
-    cells = box_cells(table, file)
-    if cells is None:
+    if table is None or (cells := box_cells(table, file)) is None:
         raise PadError(f"{file} has no boxes. It needs the columns path,x,y,w,h or path,x1,y1,x2,y2.")
-    paths = forward_slashes(table[next(name for name in ID_NAMES if name in table)])
+    paths = forward_slashes(table[naming_column(table, "path", ID_NAMES, file)])
     require_unique(paths, file)
     return dict(zip(paths, cells, strict=True))
 

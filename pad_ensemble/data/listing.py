@@ -16,8 +16,7 @@ from pad_ensemble.inference.inputs import Image, Listed, main_picture
 
 
 def listed_in(manifest: Path) -> list[Listed]:
-    # Labels are not used here, so either meaning of 0 and 1 will do.
-    return _rows_of(read_source(manifest, ReadOptions(live_label=0))[1])[0]
+    return _rows_of(read_source(manifest, ReadOptions(labelled=False))[1])[0]
 
 
 def labelled_images(source: Path) -> tuple[list[Listed], Flags]:

@@ -3,7 +3,7 @@
 | column | holds |
 |---|---|
 | id | the name that a submission uses; unique within its split |
-| path, depth, ir | the absolute path of each image modality |
+| path, depth, ir | the absolute path of each image modality; with a slash at its end, of a folder of frames |
 | frame | the frame number, where `path` is a video |
 | label | `live` or `attack` |
 | split | `train`, `val` or the name of a test split |
@@ -16,12 +16,14 @@
 | depth_map, reflection_map | the absolute path of a target map that covers the whole image |
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from pad_ensemble.core.arrays import Flags, Words
+from pad_ensemble.data.labels import LiveLabel
 from pad_ensemble.imaging.boxes import GivenBox
 from pad_ensemble.metrics import Metric
 
@@ -41,10 +43,17 @@ COLUMNS = ("id", *MODALITY_COLUMNS.values(), "frame", "clip", "box", "split", *L
 @dataclass(frozen=True)
 class ReadOptions:
     protocol: str | None = None
-    live_label: int | None = None
+    # The code or the name of the live class, where the files do not say.
+    live_label: LiveLabel | None = None
     # The folder that relative paths start from, where it is not the list's own.
     root: Path | None = None
     frames_per_video: int = 8
+    # For a column of ours, the name that it has in the table, as in {"label": "target"}.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    # The split that the source is wanted as, which tells apart folders that hold files of the same names.
+    split: str = ""
+    # False passes over any labels, and so needs no word on what they mean.
+    labelled: bool = True
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,8 @@ class Manifest:
     notes: list[str] = field(default_factory=list)
     # Whether images without a box are known to be face crops.
     cropped: bool = False
+    # What to tell the user if samples lack the labels that they need.
+    how_to_label: str = ""
 
 
 def column(samples: pd.DataFrame, name: str) -> pd.Series:

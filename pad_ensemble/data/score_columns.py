@@ -9,8 +9,8 @@ from pad_ensemble.core.errors import PadError, first_few, unknown
 from pad_ensemble.core.wording import option
 from pad_ensemble.data.bookkeeping import are_whole, is_bookkeeping
 from pad_ensemble.data.direction import complement
-from pad_ensemble.data.score_tables import PLAIN_NAMES, ScoreTable, name_after
-from pad_ensemble.data.tables import column_key
+from pad_ensemble.data.headers import column_key
+from pad_ensemble.data.score_tables import IN_MEMORY, PLAIN_NAMES, ScoreTable, name_after
 from pad_ensemble.fusion import Scale
 
 
@@ -45,7 +45,7 @@ def named_columns(
 
     def name_of(column: ScoreColumn) -> str:
         says_nothing = column_key(column.name) in PLAIN_NAMES or uses[column.name] > 1
-        is_alone = widths[column.table.file] == 1
+        is_alone = widths[column.table.file] == 1 and column.table.file != IN_MEMORY
         return (
             name_after(column.table.file, split)
             if says_nothing and is_alone and column.name not in chosen

@@ -1,8 +1,8 @@
 """Tables of scores, as other people hand them over: `id[,label][,subject],MEMBER...`, or one member to a file."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -12,33 +12,29 @@ from pydantic_core import to_json
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.wording import option
+from pad_ensemble.data.bob_files import BOB_NAMES, four_columns, with_our_columns
 from pad_ensemble.data.bookkeeping import are_whole
+from pad_ensemble.data.columns import labels_in, naming_column
 from pad_ensemble.data.formulas import escaped, unescaped
+from pad_ensemble.data.headers import Renames, column_key, is_number
 from pad_ensemble.data.ids import ID_NAMES
+from pad_ensemble.data.labels import LiveLabel
 from pad_ensemble.data.manifest import has
-from pad_ensemble.data.tables import (
-    column_key,
-    find_header,
-    first_line,
-    is_number,
-    numbers,
-    read_list,
-    read_table,
-    require_unique,
-)
-from pad_ensemble.data.words import SPLIT_WORDS, label_words, split_name
+from pad_ensemble.data.tables import as_table, first_line, numbers, read_list, read_table, require_unique
+from pad_ensemble.data.words import SPLIT_WORDS, split_name
 
 # What a table may say of its samples. Any other column is a member.
 FACTS = ("label", "subject", "video", "attack_type", "domain")
-BOB_NAMES = {"test_label": "id", "claimed_id": "subject", "is_bonafide": "label"}
 NOT_MEMBERS = (*ID_NAMES, *FACTS, *BOB_NAMES, "split")
 # Names that tell what a column holds but not whose it is, and what a high score then means.
 PLAIN_NAMES = {
     **dict.fromkeys(["score", "scores", "prob", "probability", "prediction", "pred", "logit"], ""),
     **dict.fromkeys(["p_attack", "p_spoof", "p_fake"], "attack"),
-    **dict.fromkeys(["p_live", "p_real"], "live"),
+    **dict.fromkeys(["p_live", "p_real", "liveness_score"], "live"),
 }
 ROWS_PER_CHUNK = 20_000
+# The name that a DataFrame goes by in messages.
+IN_MEMORY = Path("DataFrame")
 
 
 @dataclass(frozen=True)
@@ -52,6 +48,8 @@ class ScoreTable:
     unused: list[str]
     # Whether it is one of bob.pad's, whose ACER goes by the worst attack type.
     from_bob: bool
+    # What to tell the user if its samples lack the labels that they need.
+    how_to_label: str
 
     def values(self, name: str) -> Floats:
         return numbers(self.members[name], self.file)
@@ -66,27 +64,93 @@ class ScoreTable:
         return values
 
 
-def read_scores(file: Path, live_label: int | None = None) -> ScoreTable:
-    keys = (*ID_NAMES, "test_label")
-    table = read_table(file, keys, text=NOT_MEMBERS) if find_header(file, keys) else _list_ending_in("score", file)
-    table.columns = unescaped(pd.Series(table.columns, dtype=str))
-    members = [name for name in table if name not in NOT_MEMBERS]
-    if "is_bonafide" in table:  # bob.pad adds whatever else it knows of a sample as further columns.
-        members = [name for name in members if column_key(name) == "score"]
-    unused = [name for name in members if _is_text(table[name])]
-    if not (members := [name for name in members if name not in unused]):
-        raise PadError(f"{file} has no column of scores. It should read id,label,subject and then one per member.")
-    return ScoreTable(file, _samples(table, file, live_label), table[members], unused, "is_bonafide" in table)
+@dataclass(frozen=True)
+class ScoreReader:
+    """What the user has said of the files."""
+
+    live_label: LiveLabel | None = None
+    renames: Renames = field(default_factory=Renames)
+    # Columns that are known to hold scores.
+    members: Collection[str] = ()
+    # The ids of the rows of an array, which has none of its own.
+    ids_file: Path | None = None
+
+    def scores(self, source: Path | pd.DataFrame) -> ScoreTable:
+        file = source if isinstance(source, Path) else IN_MEMORY
+        table = self._table(source, file)
+        table.columns = unescaped(pd.Series(table.columns, dtype=str))
+        if from_bob := "is_bonafide" in table:
+            table = with_our_columns(table)
+        table = self._with_ids(table, file)
+        others = [name for name in table if name not in NOT_MEMBERS]
+        if not others and "label" in table and table["label"].str.fullmatch(r"\d*[.,]\d*[1-9].*").any():
+            table, others = table.rename(columns={"label": "score"}), ["score"]  # A submission headed id,label.
+        # A lone column holds scores, whatever it is called.
+        free = [name for name in others if name not in self.members and len(others) > 1]
+        samples, label_column, how_to_label = self._samples(table, free, file)
+        others = [name for name in others if name != label_column]
+        unused = [name for name in others if _is_text(table[name])]
+        if not (members := [name for name in others if name not in unused]):
+            raise PadError(f"{file} has no column of scores. It should read id,label,subject and then one per member.")
+        return ScoreTable(file, samples, table[members], unused, from_bob, how_to_label)
+
+    def labels(self, file: Path, split: str) -> pd.DataFrame:
+        """`id`, `label` and any other facts, from a manifest or from a list whose lines end in the label."""
+        table = read_table(file, ID_NAMES, renames=self.renames)
+        table = self._with_ids(_list_ending_in("label", file) if table is None else table, file)
+        if has(table, "split") and (in_split := table["split"].map(split_name) == split).any():
+            table = table[in_split]
+        samples, _, how_to_label = self._samples(table, [name for name in table if name not in NOT_MEMBERS], file)
+        if not has(samples, "label"):
+            raise PadError(f"{file} has no labels. {how_to_label or 'It needs the columns id and label.'}")
+        return samples
+
+    def _table(self, source: Path | pd.DataFrame, file: Path) -> pd.DataFrame:
+        if isinstance(source, pd.DataFrame):
+            return as_table(source, file, NOT_MEMBERS, self.renames)
+        keys = (*ID_NAMES, "test_label")
+        if (table := read_table(file, keys, NOT_MEMBERS, self.renames)) is None:
+            return bobs if (bobs := four_columns(file)) is not None else _list_ending_in("score", file)
+        if table.columns.isin(keys).any() or is_array(file):
+            return table
+        # Ids are text even where they look like numbers, so the column that has them is read again as such.
+        theirs = column_key(naming_column(table, "id", ID_NAMES, file))
+        again = read_table(file, keys, (*NOT_MEMBERS, theirs), self.renames)
+        return (table if again is None else again).rename(columns={theirs: "id"})
+
+    def _with_ids(self, table: pd.DataFrame, file: Path) -> pd.DataFrame:
+        if is_array(file) and not table.columns.isin(ID_NAMES).any():
+            return table.assign(id=self._ids_of_array(table, file))
+        names = naming_column(table, "id", (*ID_NAMES, "test_label"), file)
+        return table.assign(id=table[names].convert_dtypes().astype(str)).drop(columns={names} - {"id"})
+
+    def _ids_of_array(self, table: pd.DataFrame, file: Path) -> list[str]:
+        if self.ids_file is None or self.ids_file == file:
+            raise PadError(
+                f"{file} holds no ids, and scores are never joined by their position alone. Give the list whose order "
+                f"it follows with {option('ids', 'FILE')}."
+            )
+        listed = read_table(self.ids_file, ID_NAMES, renames=self.renames)
+        ids = read_list(self.ids_file)[0] if listed is None else self._with_ids(listed, self.ids_file)["id"]
+        if len(ids) != len(table):
+            raise PadError(f"{file} has {len(table):,} rows, and {self.ids_file} lists {len(ids):,} samples.")
+        if table.shape[1] > 1 and not self.members and np.allclose(table.sum(axis=1, numeric_only=True), 1, atol=1e-3):
+            raise PadError(
+                f"Each row of {file} sums to 1, so its columns are one model's classes. Choose one of "
+                f"{first_few(table)} with {option('members')}, and name it with {option('as')}."
+            )
+        return ids.tolist()
+
+    def _samples(self, table: pd.DataFrame, free: list[str], file: Path) -> tuple[pd.DataFrame, str | None, str]:
+        require_unique(table["id"], file)
+        samples = pd.DataFrame({name: unescaped(table[name]) for name in ("id", *FACTS) if has(table, name)})
+        labels, label_column, how_to_label = labels_in(samples.join(table[free]), free, file, self.live_label)
+        told = {name: labels[name] for name in labels if name == "label" or name not in samples}
+        return samples.assign(**told), label_column, how_to_label
 
 
-def read_labels(file: Path, split: str, live_label: int | None = None) -> pd.DataFrame:
-    """`id`, `label` and any other facts, from a manifest or from a list whose lines end in the label."""
-    table = read_table(file, ID_NAMES) if find_header(file, ID_NAMES) else _list_ending_in("label", file)
-    if has(table, "split") and (in_split := table["split"].map(split_name) == split).any():
-        table = table[in_split]
-    if not has(table, "label"):
-        raise PadError(f"{file} has no labels. It needs the columns id and label.")
-    return _samples(table, file, live_label)
+def is_array(file: Path) -> bool:
+    return file.suffix.lower() == ".npy"
 
 
 def name_after(file: Path, split: str) -> str:
@@ -97,7 +161,7 @@ def name_after(file: Path, split: str) -> str:
 
 
 def header_line(facts: list[str], members: list[str]) -> str:
-    """Of the CSV that `read_scores` takes."""
+    """Of the CSV that `ScoreReader` takes."""
     if clashing := [name for name in members if column_key(name) in NOT_MEMBERS]:
         raise PadError(
             f"A member named {first_few(clashing)} would be read as another column. Use {option('members')}."
@@ -159,15 +223,3 @@ def _list_ending_in(last: str, file: Path) -> pd.DataFrame:
             "start the file with the header id,score."
         )
     return pd.DataFrame({"id": ids, last: values})
-
-
-def _samples(table: pd.DataFrame, file: Path, live_label: int | None) -> pd.DataFrame:
-    if "is_bonafide" in table:
-        table = table.assign(**{ours: table[name] for name, ours in BOB_NAMES.items() if name in table})
-        table["label"], live_label = table["label"].str.casefold().replace({"true": "1", "false": "0"}), 1
-    ids = table[next(name for name in (*ID_NAMES, "test_label") if name in table)]
-    require_unique(ids, file)
-    samples = pd.DataFrame({"id": ids} | {name: table[name] for name in FACTS if has(table, name)}).apply(unescaped)
-    if "label" in samples:
-        samples["label"] = label_words(samples["label"], file, live_label)
-    return samples

@@ -5,78 +5,75 @@ Cells are stripped, blank rows are dropped, and the index of a table is the line
 
 import csv
 import gzip
+import io
 import re
 import warnings
 import zlib
-from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic_core import from_json
 
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.data.headers import Header, Renames, column_names, header_among, is_number
+from pad_ensemble.data.ids import ID_NAMES
+from pad_ensemble.data.table_limits import MAX_LINE_BYTES, require_size
+from pad_ensemble.data.typed_tables import is_typed, is_workbook, read_frame, workbook_as_csv
 
-MAX_TABLE_BYTES = 2 << 30
-MAX_ROWS = 20_000_000
-MAX_COLUMNS = 4096
-MAX_CELLS = 250_000_000
-MAX_LINE_BYTES = 1 << 20
-MAX_JSON_BYTES = 256 << 20
 HEADER_WITHIN_BYTES = 1 << 18
-HEADER_WITHIN_LINES = 30
 WHITESPACE = r"\s+"
 WHOLE_LINE = "\x1f"
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-@dataclass(frozen=True)
-class Header:
-    line: int
-    separator: str
-    names: list[str]
-
-
-def column_key(name: str) -> str:
-    """'Attack Type ' and 'attack-type' both name the column attack_type."""
-    return "_".join(name.casefold().replace("-", " ").split())
-
-
 def find_header(file: Path, keys: Collection[str]) -> Header | None:
-    """The first line that names one of the columns in `keys`. Lines above it are titles."""
     with _problems_named(file):
-        for number, line in enumerate(_head(file)[:HEADER_WITHIN_LINES]):
-            separator = max(",;\t|", key=line.count)
-            names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-            if any(column_key(name) in keys for name in names):
-                return Header(number, separator, names)
-    return None
+        return header_among(_head(file), keys)
 
 
-def read_table(file: Path, keys: Collection[str], text: Collection[str] | None = None) -> pd.DataFrame:
-    """A table whose header names one of `keys`.
+def read_table(
+    file: Path, keys: Collection[str], text: Collection[str] | None = None, renames: Renames | None = None
+) -> pd.DataFrame | None:
+    """None if it has no header. `keys` are names that show which line is the header.
 
-    Every column is text and goes by its `column_key`. With `text`, only those columns do: the others keep their
-    spelling and are meant for `numbers`.
+    Every column is text. With `text`, only those columns are, and the others are meant for `numbers`.
     """
-    header = find_header(file, keys)
-    if header is None:
-        raise PadError(f"{file} has no header row. Its first line should name the columns, '{next(iter(keys))}' too.")
+    if is_typed(file):
+        return as_table(read_frame(file), file, text, renames)
+    if (header := find_header(file, [*keys, *(renames.ours_by_theirs if renames else ())])) is None:
+        return None
     _require_within_limits(file, len(header.names))
-    names = [column_key(name) if text is None or column_key(name) in text else name for name in header.names]
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise PadError(f"{file} has more than one column named {first_few(repeated)}. Rename or remove one.")
+    names = column_names(header.names, file, text, renames)
     # A column with no name is a spreadsheet's leftover or a saved row index.
     labels: list[str | int] = [name or place for place, name in enumerate(names)]
     types = {name: str for name in labels if text is None or name in text}
     table = _read(file, header.line + 1, sep=header.separator, names=labels, dtype=types)
     return table[[name for name in names if name]]
+
+
+def as_table(
+    frame: pd.DataFrame, origin: object, text: Collection[str] | None = None, renames: Renames | None = None
+) -> pd.DataFrame:
+    """A DataFrame as `read_table` would give it. An index counts as a column if it has a name or holds text."""
+    if frame.empty:
+        raise PadError(f"{origin} has no rows.")
+    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+        is_repeated = set(frame.index.names) <= set(frame.columns)
+        frame = frame.reset_index(drop=is_repeated, names=None if all(frame.index.names) else "id")
+    table = {}
+    for name, (_, cells) in zip(column_names(list(map(str, frame)), origin, text, renames), frame.items(), strict=True):
+        if name and text is not None and name not in text and cells.dtype.kind in "fiu":
+            table[name] = cells.to_numpy(np.float64, na_value=np.nan)
+        elif name:
+            # A column of whole numbers with gaps comes as floats.
+            cells = cells.convert_dtypes() if cells.dtype.kind == "f" else cells
+            table[name] = cells.astype(str).fillna("").str.strip().array
+    return pd.DataFrame(table, index=pd.RangeIndex(1, len(frame) + 1))
 
 
 def first_line(file: Path) -> tuple[int, str]:
@@ -87,27 +84,31 @@ def first_line(file: Path) -> tuple[int, str]:
 def read_list(file: Path, separator: str | None = None) -> pd.DataFrame:
     """A list with no header, as text columns 0, 1, ... `WHOLE_LINE` gives one column."""
     blank_lines, line = first_line(file)
-    if separator is None:
-        separator = ";" if ";" in line else "," if len(line.replace(", ", ",").split()) == 1 else WHITESPACE
-        separator = "\t" if "\t" in line else separator
+    separator = separator or _separator_of(line)
     _require_within_limits(file, len(re.split(separator, line)))
     table = _read(file, blank_lines, sep=separator, dtype=str)
     # A separator at the end of each line makes no column.
     return table.iloc[:, : max(place for place, cells in table.items() if (cells != "").any()) + 1]
 
 
-def read_json_object(file: Path) -> dict[str, Any]:
-    with _problems_named(file), opened(file) as stream:
-        if file.stat().st_size > MAX_JSON_BYTES:
-            raise PadError(f"{file} is larger than {MAX_JSON_BYTES >> 20} MiB, the limit for a JSON file.")
-        text = stream.read()
-    try:
-        entries = from_json(text)
-    except ValueError as error:
-        raise PadError(f"{file} is not valid JSON ({error}). If it was cut short, fetch it again.") from None
-    if not entries or not isinstance(entries, dict):
-        raise PadError(f"{file} should hold one JSON object, with an entry for each image.")
-    return entries
+def read_cells(file: Path) -> tuple[list[str] | None, str, pd.DataFrame]:
+    """A table or a list as it stands: its header if it has one, its separator, and text columns 0, 1, ..."""
+    if is_typed(file):
+        frame = read_frame(file)
+        return (
+            list(map(str, frame)),
+            ",",
+            as_table(frame.set_axis(range(frame.shape[1]), axis=1), file).rename(columns=int),
+        )
+    if header := find_header(file, ID_NAMES):
+        _require_within_limits(file, len(header.names))
+        names, separator = header.names, header.separator
+        table = _read(file, header.line + 1, sep=separator, names=range(len(names)), dtype=str)
+    else:
+        names, separator, table = None, _separator_of(first_line(file)[1]), read_list(file)
+        if len(table) > 1 and not any(map(is_number, table.iloc[0])) and any(map(is_number, table.iloc[1])):
+            names, table = table.iloc[0].tolist(), table.iloc[1:]
+    return names, "," if is_workbook(file) else " " if separator == WHITESPACE else separator, table
 
 
 def numbers(column: pd.Series, file: Path) -> Floats:
@@ -134,19 +135,18 @@ def numbers(column: pd.Series, file: Path) -> Floats:
         ) from None
 
 
-def is_number(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return True
-
-
 def require_unique(ids: pd.Series, origin: object) -> None:
     if (ids == "").any():
         raise PadError(f"{origin}: line {first_few(ids.index[ids == ''])} has no {ids.name}. Fill or remove the row.")
     if not ids.is_unique:
         raise PadError(f"{origin} lists these more than once: {first_few(ids[ids.duplicated()].unique())}.")
+
+
+def _separator_of(line: str) -> str:
+    for separator in "\t;":
+        if separator in line:
+            return separator
+    return "," if len(line.replace(", ", ",").split()) == 1 else WHITESPACE
 
 
 def _head(file: Path) -> list[str]:
@@ -202,29 +202,24 @@ def _require_no_swallowed_rows(cells: pd.Series, file: Path, separator: str, pla
 
 
 def opened(file: Path, mode: str = "rt") -> Any:
-    """A text stream, through gzip if the name says so."""
+    """A text stream, through gzip if the name says so. A workbook reads as the text of its sheet."""
+    if mode == "rt" and is_workbook(file):
+        return io.TextIOWrapper(io.BytesIO(workbook_as_csv(file)), encoding="utf-8")
     text: dict[str, Any] = {"encoding": "utf-8-sig"} if mode == "rt" else {"encoding": "utf-8", "newline": ""}
     # Digits hardly shrink further at the slower levels.
     return gzip.open(file, mode, compresslevel=1, **text) if file.suffix.lower() == ".gz" else file.open(mode, **text)
 
 
 def _require_within_limits(file: Path, columns: int) -> None:
-    """One quick pass in constant memory, since a small .gz can hold more than the machine does."""
-    if columns > MAX_COLUMNS:
-        raise PadError(f"{file} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    """One quick pass in constant memory, before any parsing."""
     size = lines = 0
     with _problems_named(file), opened(file) as stream:
         for block in iter(partial(stream.buffer.read, MAX_LINE_BYTES), b""):
             line_ends = block.count(b"\n") or block.count(b"\r")
             size, lines = size + len(block), lines + line_ends
-            passed = {
-                f"{MAX_TABLE_BYTES >> 30} GiB of text": max(size, file.stat().st_size) > MAX_TABLE_BYTES,
-                f"{MAX_LINE_BYTES >> 20} MiB in a line": len(block) == MAX_LINE_BYTES and not line_ends,
-                f"{MAX_ROWS:,} lines": lines > MAX_ROWS,
-                f"{MAX_CELLS:,} cells": lines * columns > MAX_CELLS,
-            }
-            if limit := next(filter(passed.get, passed), None):
-                raise PadError(f"{file} has more than {limit}, the limit for a table. Check the file, or divide it.")
+            require_size(
+                file, lines, columns, max(size, file.stat().st_size), len(block) == MAX_LINE_BYTES and not line_ends
+            )
             if b"\0" in block:  # Older pandas would silently end the cell there.
                 raise PadError(f"{file} holds NUL bytes, so it is damaged or not UTF-8. Save it as 'CSV UTF-8'.")
 

@@ -60,7 +60,8 @@ class FittedFusion(Settings):
     def hard_cases(self, scores: Floats) -> Flags:
         """The samples that the rule cannot judge. A NaN means an early exit, which a hard case never takes."""
         complete, is_hard = ~np.isnan(scores).any(axis=1), np.zeros(len(scores), dtype=bool)
-        is_hard[complete] = self.may_be_hard(self.members, scores[complete])
+        if type(self.rule).may_be_hard is not Rule.may_be_hard:  # Most rules have none, and need not normalise for it.
+            is_hard[complete] = self.may_be_hard(self.members, scores[complete])
         return is_hard
 
     def _checked(self, scores: ArrayLike) -> Floats:

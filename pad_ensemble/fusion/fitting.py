@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pad_ensemble.core.arrays import Floats
+from pad_ensemble.core.arrays import Codes, Floats
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.fusion.choosing import chosen_members
 from pad_ensemble.fusion.fitted import FittedFusion
 from pad_ensemble.fusion.normalisers import Normalised, fit_normalisers
 from pad_ensemble.fusion.recipe import FusionRecipe
-from pad_ensemble.fusion.sampling import held_out_folds, in_standard_order, thinned
+from pad_ensemble.fusion.sampling import held_out_folds, repeats_for, standard_order, thinned
 from pad_ensemble.fusion.scores import ValScores
 from pad_ensemble.fusion.strategy import Problem
 from pad_ensemble.metrics import Metric
@@ -24,35 +24,38 @@ def fit_fusion(
     recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0, choose: bool = False
 ) -> FittedFusion:
     """With `choose`, a strategy that needs it gets only some of the members."""
-    return _Fitter(recipe, _fusable(val), metric, seed).fit(val.members, choose)
+    return _Fitter(recipe, _fusable(val)[0], metric, seed).fit(val.members, choose)
 
 
 def out_of_fold(
     recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0, choose: bool = False
-) -> float | None:
-    """The metric over all of val, each sample scored by a fusion fitted without its fold. None if val is too small."""
-    val = _fusable(val)
-    folds = held_out_folds(val.is_attack, val.subjects)
-    if not folds:
-        return None
-    ranks = np.empty(len(val.scores))
-    for held_out in folds:
-        fusion = _Fitter(recipe, val.rows(~held_out), metric, seed).fit(val.members, choose)
-        fused = fusion.apply(val.only(fusion.members).scores)
-        # Each fold's fusion has a scale of its own. Ranks within all of val put them on one, and use no label.
-        ranks[held_out] = np.searchsorted(np.sort(fused), fused[held_out])
-    return metric.value(ranks, val.is_attack, val.attack_types)
+) -> Floats | None:
+    """repeats x samples: each sample's score from a fusion fitted without its fold. None if val is too small.
+
+    Each fold's fusion has a scale of its own. So the scores are ranks within all of val, which use no label.
+    """
+    val, order = _fusable(val)
+    ranks = np.empty((repeats_for(val), len(order)))
+    for repeat, own in enumerate(ranks):
+        if not (folds := held_out_folds(val.is_attack, val.subjects, repeat)):
+            return None
+        for held_out in folds:
+            fusion = _Fitter(recipe, val.rows(~held_out), metric, seed).fit(val.members, choose)
+            fused = fusion.apply(val.only(fusion.members).scores)
+            own[order[held_out]] = np.searchsorted(np.sort(fused), fused[held_out]) / len(order)
+    return ranks
 
 
 def refit_without_each(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0) -> dict[str, FittedFusion]:
     """For each member, the recipe fitted on the others. Empty where there is only one."""
     if len(val.members) == 1:
         return {}
-    fitter = _Fitter(recipe, _fusable(val), metric, seed)
+    fitter = _Fitter(recipe, _fusable(val)[0], metric, seed)
     return {absent: fitter.fit([member for member in val.members if member != absent]) for absent in val.members}
 
 
-def _fusable(val: ValScores) -> ValScores:
+def _fusable(val: ValScores) -> tuple[ValScores, Codes]:
+    """Val in its standard order, and where each of its rows came from."""
     require_both_classes(val.is_attack, "Val")
     val = val.without_noise()
     if (val.scores == val.scores[0]).all():
@@ -60,7 +63,8 @@ def _fusable(val: ValScores) -> ValScores:
             f"Scores on val are constant for every member ({first_few(val.members)}), so there is nothing to fuse. "
             "Train for longer, or add a member whose scores vary."
         )
-    return in_standard_order(val)
+    val = val.only(sorted(val.members))
+    return val.rows(order := standard_order(val)), order
 
 
 class _Fitter:

@@ -92,6 +92,8 @@ class Feed:
         return Training(
             fingerprint=digest,
             recipe=self.recipe.model_dump(mode="json"),
+            based_on=job.source,
+            changes=job.changes(),
             schedule=job.schedule,
             margin=facts.views.margin,
             on_boxes=facts.on_boxes,

@@ -4,15 +4,17 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pad_ensemble.core.arrays import Floats
+from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.core.errors import first_few
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import FITTING_ROLES, HELD_OUT
+from pad_ensemble.data.groups import video_codes
 from pad_ensemble.members.fusions import why_stale
 from pad_ensemble.members.held_out import held_out, named_held_out
 from pad_ensemble.members.member import Member
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.members.scores import member_scores
+from pad_ensemble.metrics import eer_threshold, pool_by_video
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import Fusion
 from pad_ensemble.workspace.selections import Selection
@@ -24,13 +26,27 @@ def fitted_on(workspace: Workspace, fusion: Fusion) -> Selection:
 
 def fused_scores(workspace: Workspace, fusion: Fusion, selection: Selection, device: str | None = None) -> Floats:
     """The fusion's p_attack for each sample. An unreadable one has NaN."""
+    return judged_by(workspace, fusion, selection, device)[0]
+
+
+def judged_by(workspace: Workspace, fusion: Fusion, selection: Selection, device: str | None) -> tuple[Floats, Flags]:
+    """`fused_scores`, and which samples are hard cases."""
     scores = member_scores(workspace, Roster(workspace).named(fusion.members), selection, device)
     readable, fused = ~np.isnan(scores).any(axis=1), np.full(len(scores), np.nan)
     fused[readable] = fusion.fitted.apply(scores[readable])
     if branches := fusion.fitted.branch_counts(scores[readable]):
         counts = ", ".join(f"{count:,} {name}" for name, count in branches.items())
         log.info(f"{fusion.name} on {selection.name}: {counts}")
-    return fused
+    return fused, fusion.fitted.hard_cases(scores)
+
+
+def video_threshold(workspace: Workspace, fusion: Fusion, device: str | None) -> float:
+    """For the mean of a video's frames: that of the held-out videos, where there are any."""
+    rows = fitted_on(workspace, fusion)
+    if (videos := video_codes(rows.samples)) is None:
+        return fusion.threshold
+    scores = pool_by_video(fused_scores(workspace, fusion, rows, device), videos)
+    return eer_threshold(scores, pool_by_video(rows.is_attack, videos) > 0)
 
 
 def select(

@@ -18,7 +18,7 @@ def usable_fusion(workspace: Workspace, name: str | None = None) -> Fusion:
             f"The workspace {workspace.root} has no fusion yet. Run: "
             f"{worded('pad-ensemble fuse', 'pad_ensemble.fuse(workspace)')}"
         )
-    if not (fusion := workspace.find_fusion(name)):
+    if not (fusion := workspace.find_fusion(name) or workspace.submissions.find_fusion(name)):
         raise unknown("fusion", name, workspace.fusions())
     if reason := why_stale(fusion, Roster(workspace).all(), workspace.splits.dataset()):
         raise PadError(f"Fusion {name} is out of date: {reason}. Run fuse again.")
@@ -30,6 +30,8 @@ def why_stale(fusion: Fusion, members: Mapping[str, Member], dataset: Dataset) -
     if changed := [name for name, then in fusion.fitted_on.items() if labels.get(name) != then]:
         return f"{first_few(changed)} has changed since it was fitted"
     versions = {name: member.version(fusion.fitted_on) for name, member in members.items()}
+    if removed := [name for name in fusion.versions if name not in members]:
+        return f"{first_few(removed)} was removed"
     if changed := [name for name, then in fusion.versions.items() if versions.get(name) != then]:
         return f"{first_few(changed)} changed since it was fitted"
     if stale := [name for name in fusion.members if members[name].is_stale(dataset)]:

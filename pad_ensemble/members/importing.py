@@ -10,9 +10,9 @@ from pad_ensemble.core.errors import DamagedFile, PadError, first_few
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.roles import VAL, source_and_role
 from pad_ensemble.core.wording import option
+from pad_ensemble.data.headers import column_key
 from pad_ensemble.data.score_columns import ScoreColumn
 from pad_ensemble.data.score_tables import PLAIN_NAMES
-from pad_ensemble.data.tables import column_key
 from pad_ensemble.fusion import Scale
 from pad_ensemble.members.kinds.imported import Imported
 from pad_ensemble.members.member import Member

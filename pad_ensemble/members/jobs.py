@@ -78,6 +78,9 @@ class Job:
     recipe: MemberRecipe
     schedule: str
     options: TrainOptions
+    # The recipe as it was named, and as it stood before the options changed it.
+    source: str
+    base: MemberRecipe
     start: Start | None = None
     # For distillation: each training row's probability of attack, according to the teacher.
     teacher: Floats | None = None
@@ -97,6 +100,13 @@ class Job:
 
     def settings(self) -> dict[str, Any]:
         return _settings(self.recipe, self.origins)
+
+    def changes(self) -> dict[str, Any]:
+        """The settings in which it differs from the recipe that was named."""
+        base, own = (flattened(each.model_dump(mode="json")) for each in (self.base, self.recipe))
+        changed = {key: value for key, value in own.items() if value is not None and value != base.get(key)}
+        others = {"seed": self.options.seed, "init_from": self.options.init_from and str(self.options.init_from)}
+        return changed | {key: value for key, value in others.items() if value}
 
     def differences(self, member: Member) -> list[str]:
         """The settings in which a finished member is not what this job would make."""
@@ -120,13 +130,15 @@ def plan_job(
     if needs_no_training(source):
         raise PadError(f"{source} needs no training. Add it with {command('add-member')}.")
     schedule = options.schedule or ("short" if resolve_device(options.first_device).type == "cpu" else "full")
-    recipe = options.applied_to(load_member_recipe(source, schedule), f"The settings of {name}")
+    base = load_member_recipe(source, schedule)
+    recipe = options.applied_to(base, f"The settings of {name}")
     named = typed_names([source], options) if typed is None else typed
     workspace.trusted_names |= {each for each in recipe.users_code if each in named}
     workspace.require_trust(recipe.users_code, f"The recipe of {name}")
     for device in options.devices:
         resolve_device(device)
-    return Job(name, recipe, schedule, options, find_start(workspace, options.init_from) if options.init_from else None)
+    start = find_start(workspace, options.init_from) if options.init_from else None
+    return Job(name, recipe, schedule, options, str(source), base, start)
 
 
 def typed_names(sources: Iterable[object], options: TrainOptions) -> list[object]:

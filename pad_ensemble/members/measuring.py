@@ -3,27 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from pad_ensemble.core.arrays import Codes, Flags, Floats, Words
 from pad_ensemble.core.errors import PadError, first_few
-from pad_ensemble.data.groups import named_groups, video_codes
+from pad_ensemble.data.groups import grouping, named_groups, video_codes
 from pad_ensemble.data.manifest import attack_flags, attack_types
 from pad_ensemble.inference.quality import Declined
 from pad_ensemble.members.fused import fitted_on
 from pad_ensemble.members.held_out import held_out
 from pad_ensemble.members.member import Member
+from pad_ensemble.members.naming import Kind
+from pad_ensemble.members.roster import Roster
 from pad_ensemble.members.scores import member_scores
-from pad_ensemble.metrics import Metric, Metrics, bootstrap_intervals, eer_threshold, measure, pool_by_video
+from pad_ensemble.metrics import Metric, Metrics, eer_threshold, measure, pool_by_video
+from pad_ensemble.metrics.bootstrap import Resamples
+from pad_ensemble.metrics.decisions import wrong_decisions
 from pad_ensemble.metrics.domains import ByDomain, measure_by_domain
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import Fusion
 from pad_ensemble.workspace.selections import Selection
 
-Kind = Literal["member", "fusion"]
+FEWEST_GROUPS = 5
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,23 @@ class Judged:
 
     def __init__(self, samples: pd.DataFrame) -> None:
         self.samples, self.is_attack, self.attack_types = samples, attack_flags(samples), attack_types(samples)
+        self._resamples: dict[int, Resamples] = {}
 
     @cached_property
     def groups(self) -> Codes | None:
         return named_groups(self.samples)
+
+    def resamples(self, seed: int) -> Resamples:
+        if seed not in self._resamples:
+            self._resamples[seed] = Resamples(self.is_attack, self.groups, seed)
+        return self._resamples[seed]
+
+    def resampled(self, split: str, notes: list[str]) -> str:
+        """What the bootstrap draws: subject, video or sample."""
+        count, unit = 1 if self.groups is None else len(np.unique(self.groups)), grouping(self.samples)
+        if 1 < count < FEWEST_GROUPS:
+            notes.append(f"There are only {count} {unit}s in {split}, so the intervals are rough.")
+        return "sample" if count == 1 else unit
 
     @cached_property
     def videos(self) -> Codes:
@@ -88,17 +104,24 @@ class Scored:
             pool_by_video(self.held_out_scores, self.held_out.videos),
         )
 
+    @cached_property
+    def threshold(self) -> float:
+        return eer_threshold(self.held_out_scores, self.held_out.is_attack)
+
+    @property
+    def is_wrong(self) -> Flags:
+        return wrong_decisions(self.scores, self.reported.is_attack, self.threshold, self.hard_cases)
+
     def result(self, metric: Metric, seed: int, domains: Words | None = None) -> Result:
-        threshold, hard = eer_threshold(self.held_out_scores, self.held_out.is_attack), self.hard_cases
-        is_attack, types, groups = self.reported.is_attack, self.reported.attack_types, self.reported.groups
+        threshold, hard, drawn = self.threshold, self.hard_cases, self.reported.resamples(seed)
+        is_attack, types = self.reported.is_attack, self.reported.attack_types
+        draws = drawn.figures(self.scores, metric, threshold, types, hard)
         return Result(
             name=self.name,
             kind=self.kind,
             threshold=threshold,
             figures=measure(self.scores, is_attack, metric, threshold, types, hard),
-            intervals=bootstrap_intervals(
-                self.scores, is_attack, metric, threshold, groups, seed, types, uncertain=hard
-            ),
+            intervals={name: drawn.interval(each, name, metric) for name, each in draws.items()},
             uncertain=0 if hard is None else int(hard.sum()),
             by_domain=None
             if domains is None
@@ -110,29 +133,40 @@ def scored_models(
     workspace: Workspace, members: Sequence[Member], fusions: Sequence[Fusion], selection: Selection, device: str | None
 ) -> tuple[list[Scored], Flags]:
     """Also gives which samples are readable, which are those that the scores are of."""
-    table = member_scores(workspace, members, selection, device)
-    readable, column_of = (
-        np.asarray(~np.isnan(table).any(axis=1)),
-        {member.name: place for place, member in enumerate(members)},
-    )
-    table, reported = (
-        (table, Judged(selection.samples)) if readable.all() else (table[readable], Judged(selection.samples[readable]))
-    )
-    judged = cache(lambda rows: Judged(rows.samples))
+    involved = {member.name: member for member in members}
+    involved |= {name: Roster(workspace)[name] for fusion in fusions for name in fusion.members if name not in involved}
+    table, column_of = member_scores(workspace, list(involved.values()), selection, device), list(involved).index
+    readable, judged = np.asarray(~np.isnan(table).any(axis=1)), cache(lambda rows: Judged(rows.samples))
+    reported = judged(selection) if readable.all() else Judged(selection.samples[readable])
+
+    def scores_of(names: Sequence[str], rows: Selection) -> Floats:
+        if rows is selection:
+            return table[:, list(map(column_of, names))]
+        return member_scores(workspace, [involved[name] for name in names], rows, device)
+
     models = []
-    for member, scores in zip(members, table.T, strict=True):
+    for member in members:
         rows = held_out(workspace, [member])
-        own = member_scores(workspace, [member], rows, device)[:, 0]
-        models.append(Scored(member.name, "member", reported, scores, judged(rows), own))
+        scores, own = (scores_of([member.name], each)[:, 0] for each in (selection, rows))
+        models.append(Scored(member.name, "member", reported, scores[readable], judged(rows), own))
     for fusion in fusions:
-        rows, inputs = fitted_on(workspace, fusion), table[:, [column_of[name] for name in fusion.members]]
-        own = fusion.fitted.apply(
-            member_scores(workspace, [members[column_of[name]] for name in fusion.members], rows, device)
-        )
-        hard = fusion.fitted.hard_cases(inputs)
-        counted = rows.counted(fusion.settings.balance)
+        rows, inputs = fitted_on(workspace, fusion), scores_of(fusion.members, selection)[readable]
+        scores, counted = fusion.fitted.apply(inputs), rows.counted(fusion.settings.balance)
+        own = scores if rows is selection else fusion.fitted.apply(scores_of(fusion.members, rows))
         fitted_to = judged(rows) if isinstance(counted, slice) else Judged(rows.samples.iloc[counted])
         models.append(
-            Scored(fusion.name, "fusion", reported, fusion.fitted.apply(inputs), fitted_to, own[counted], hard)
+            Scored(fusion.name, "fusion", reported, scores, fitted_to, own[counted], fusion.fitted.hard_cases(inputs))
         )
     return models, readable
+
+
+def scored_as_named(
+    workspace: Workspace, named: Sequence[Member | Fusion], selection: Selection, device: str | None
+) -> tuple[list[Scored], Flags]:
+    """`scored_models`, in the order given."""
+    members, fusions = (
+        [each for each in named if isinstance(each, Member)],
+        [each for each in named if isinstance(each, Fusion)],
+    )
+    models, readable = scored_models(workspace, members, fusions, selection, device)
+    return [models[[*members, *fusions].index(each)] for each in named], readable

@@ -13,6 +13,7 @@ from pad_ensemble.core.fingerprints import Digest, fingerprint
 from pad_ensemble.core.plugins import load_plugin
 from pad_ensemble.core.roles import VAL, source_and_role
 from pad_ensemble.core.settings import Settings
+from pad_ensemble.data.notebook import paragraphs
 from pad_ensemble.fusion import Scale
 from pad_ensemble.imaging.views import SCORING_VERSION
 from pad_ensemble.inference.facts import MemberFacts
@@ -145,6 +146,9 @@ class Member(Settings):
 
     def describe(self) -> str:
         return self.origin
+
+    def _repr_html_(self) -> str:
+        return paragraphs([f"{self.name}: {self.describe()}"])
 
 
 def stored_recipe(member: Member) -> MemberRecipe:

@@ -19,6 +19,7 @@ from pad_ensemble.training.learner import Learner
 from pad_ensemble.training.loop import Trainer
 from pad_ensemble.training.ranks import Ranks
 from pad_ensemble.training.snapshot import to_safetensors
+from pad_ensemble.training.tensorboard_log import tensorboard_log
 from pad_ensemble.training.validation import Validator
 
 
@@ -60,7 +61,8 @@ def train_network(plan: Plan, fold: int | None, ranks: Ranks) -> Trained:
         if fold is None
         else None
     )
-    trainer.run(validator, partial(write_bytes, checkpoint), faces_to_score=len(held_out.rows) // len(plan.runs))
+    with tensorboard_log(plan.folder.log_folder(fold) if ranks.writes else None, trainer.state.progress.step) as record:
+        trainer.run(validator, partial(write_bytes, checkpoint), len(held_out.rows) // len(plan.runs), record)
     return ranks.on_first(lambda: _stored(plan, run, feed, trainer, measured))
 
 

@@ -3,17 +3,85 @@
 Every figure depends only on how many samples fall in each of a few cells, so those counts are resampled, not the rows.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pad_ensemble.core.arrays import Codes, Flags, Floats
 from pad_ensemble.metrics.arrays import measurable
-from pad_ensemble.metrics.decisions import LIVE, UNTYPED_ATTACK, decision_rates, sample_kinds, wrong_decisions
+from pad_ensemble.metrics.decisions import decision_rates, sample_kinds, wrong_decisions
 from pad_ensemble.metrics.metric import Metric
 from pad_ensemble.metrics.roc import Tally
 
 BAND_GROWTH = 1.03
-MAX_DRAWS_AT_ONCE = 4_000_000
+# More groups than this are drawn in random bundles, whose sums vary just as those of single groups would.
+MOST_DRAWN = 1000
+
+
+class Resamples:
+    """Draws of whole groups (subjects), with replacement. Scores that are measured on the same draws are paired.
+
+    One group alone cannot be resampled, so then its rows are, as they are without `groups`.
+    """
+
+    def __init__(self, is_attack: Flags, groups: Codes | None = None, seed: int = 0, count: int = 1000) -> None:
+        self.is_attack, rng = is_attack, np.random.default_rng(seed)
+        self.are_groups = groups is not None and bool((groups != groups[0]).any())
+        self.groups = (
+            np.unique(np.asarray(groups), return_inverse=True)[1] if self.are_groups else np.arange(len(is_attack))
+        )
+        self._bundles = (rng.permutation(self.groups.max() + 1) % MOST_DRAWN)[self.groups]
+        size = int(self._bundles.max()) + 1
+        drawn = rng.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
+        self._times_drawn = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float32)
+        live, attack = self._counts(np.zeros_like(self.groups), is_attack)
+        self._times_drawn = self._times_drawn[(live[:, 0] > 0) & (attack[:, 0] > 0)]
+
+    def tally(self, scores: Floats, metric: Metric) -> Tally:
+        return Tally(*self._counts(_score_bands(scores, self.is_attack, metric), self.is_attack))
+
+    def error_rates(self, wrong: Flags, attack_types: ArrayLike | None, worst_type: bool) -> dict[str, Floats]:
+        right_counts, wrong_counts = self._counts(sample_kinds(self.is_attack, attack_types)[1], wrong)
+        return decision_rates(wrong_counts, right_counts + wrong_counts, worst_type)
+
+    def figures(
+        self,
+        scores: Floats,
+        metric: Metric,
+        threshold: float,
+        attack_types: ArrayLike | None = None,
+        uncertain: Flags | None = None,
+    ) -> dict[str, Floats]:
+        """Each figure on each draw, keyed by the fields of `Metrics`."""
+        tally, wrong = self.tally(scores, metric), wrong_decisions(scores, self.is_attack, threshold, uncertain)
+        draws = {"auc": tally.auc(), "eer": tally.eer(), **self.error_rates(wrong, attack_types, metric.worst_type)}
+        is_tpr = metric.name == "tpr"
+        return draws | {"metric": tally.tpr_at_fpr(metric.fpr, metric.positive) if is_tpr else draws[metric.name]}
+
+    def interval(self, draws: Floats, figure: str, metric: Metric) -> tuple[float, float]:
+        """The central 95% of a figure's draws."""
+        low, high = central_95(draws)
+        if high - low >= 1e-12:
+            return low, high
+        # Resampling cannot bring up an error that nobody made, and would claim that there can be none.
+        unseen = self._unseen_share(_classes_behind(figure, metric))
+        return low * (1 - unseen), high + (1 - high) * unseen
+
+    def _unseen_share(self, classes: Sequence[bool]) -> float:
+        """How much of the population may fare otherwise than every group that was measured.
+
+        That is the exact binomial bound for no event in as many trials as there are groups.
+        """
+        counts = [np.count_nonzero(np.bincount(self.groups[self.is_attack == each])) for each in classes]
+        return float(np.mean([1 - 0.025 ** (1 / count) for count in counts]))
+
+    def _counts(self, bins: Codes, flags: Flags) -> tuple[Codes, Codes]:
+        """Per draw and bin, the count of unflagged samples and the count of flagged ones."""
+        size, cells = self._times_drawn.shape[1], 2 * (bins.max() + 1)
+        by_bundle = np.bincount(self._bundles * cells + 2 * bins + flags, minlength=size * cells)
+        counts = self._times_drawn @ by_bundle.reshape(size, cells).astype(np.float32)
+        return counts[:, 0::2].astype(np.int64), counts[:, 1::2].astype(np.int64)
 
 
 def bootstrap_intervals(
@@ -27,50 +95,29 @@ def bootstrap_intervals(
     resamples: int = 1000,
     uncertain: Flags | None = None,
 ) -> dict[str, tuple[float, float]]:
-    """95% percentile intervals, keyed by the fields of `Metrics`.
-
-    With `groups` (subjects), whole groups are drawn. One group alone cannot be resampled, so then its rows are.
-    """
+    """95% percentile intervals, keyed by the fields of `Metrics`."""
     values, labels = measurable(scores, is_attack)
-    if groups is not None:
-        names, groups = np.unique(groups, return_inverse=True)
-        groups = groups if len(names) > 1 else None
-    rng = np.random.default_rng(seed)
-
-    live, attack = _resampled_counts(_score_bands(values, labels, metric), labels, groups, resamples, rng)
-    both_classes = live.any(axis=1) & attack.any(axis=1)
-    tally = Tally(live[both_classes], attack[both_classes])
-    draws = {"tpr": tally.tpr_at_fpr(metric.fpr, metric.positive), "auc": tally.auc(), "eer": tally.eer()}
-
-    _, kinds = sample_kinds(labels, attack_types)
-    right, wrong = _resampled_counts(
-        kinds, wrong_decisions(values, labels, threshold, uncertain), groups, resamples, rng
-    )
-    totals = right + wrong
-    both_classes = (totals[:, LIVE] > 0) & totals[:, UNTYPED_ATTACK:].any(axis=1)
-    draws |= decision_rates(wrong[both_classes], totals[both_classes], metric.worst_type)
-
-    unseen = _unseen_shares(labels, groups, metric)
-    intervals = {name: _central_95(figures, unseen[name]) for name, figures in draws.items()}
-    intervals["metric"] = intervals[metric.name]
-    del intervals["tpr"]
-    return intervals
+    drawn = Resamples(labels, groups, seed, resamples)
+    figures = drawn.figures(values, metric, threshold, attack_types, uncertain)
+    return {name: drawn.interval(draws, name, metric) for name, draws in figures.items()}
 
 
-def _unseen_shares(is_attack: Flags, groups: Codes | None, metric: Metric) -> dict[str, float]:
-    """For each figure, how much of the population may fare otherwise than every group that was measured.
+def central_95(draws: Floats) -> tuple[float, float]:
+    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
+    return low, high
 
-    That is the exact binomial bound for no event in as many trials as there are groups.
-    """
-    counts = [int(rows.sum()) if groups is None else len(np.unique(groups[rows])) for rows in (is_attack, ~is_attack)]
-    attack, live = (1 - 0.025 ** (1 / count) for count in counts)
-    shares = {
-        "apcer": attack,
-        "apcer_worst": attack,
-        "bpcer": live,
-        "tpr": attack if metric.positive == "attack" else live,
-    }
-    return shares | dict.fromkeys(["acer", "eer", "auc"], (attack + live) / 2)
+
+def excludes_zero(differences: Floats) -> bool:
+    """Whether two figures can be told apart, given their difference on each draw."""
+    low, high = central_95(differences)
+    return low > 0 or high < 0
+
+
+def _classes_behind(figure: str, metric: Metric) -> list[bool]:
+    """The values of `is_attack` whose errors a figure counts."""
+    if figure == "metric" and metric.name == "tpr":
+        return [metric.positive == "attack"]
+    return {"apcer": [True], "apcer_worst": [True], "bpcer": [False]}.get(figure, [True, False])
 
 
 def _score_bands(scores: Floats, is_attack: Flags, metric: Metric) -> Codes:
@@ -87,33 +134,3 @@ def _score_bands(scores: Floats, is_attack: Flags, metric: Metric) -> Codes:
     centres = [tally.eer_level(), tally.tpr_level(metric.fpr, metric.positive)]
     edges = np.unique(np.add.outer(centres, np.concatenate([-distances, [0], distances])))
     return np.searchsorted(edges[edges > 0], np.arange(len(tally.live)), side="right")[runs]
-
-
-def _resampled_counts(
-    bins: Codes, flags: Flags, groups: Codes | None, resamples: int, rng: np.random.Generator
-) -> tuple[Codes, Codes]:
-    """Per resample and bin, the count of unflagged samples and the count of flagged ones."""
-    cells, cell_count = 2 * bins + flags, 2 * (bins.max() + 1)
-    if groups is None:
-        counts = rng.multinomial(len(cells), np.bincount(cells, minlength=cell_count) / len(cells), size=resamples)
-    else:
-        from scipy.sparse import csr_array  # Slow to import, and only needed here.
-
-        group_count = int(groups.max()) + 1
-        cells_by_group = csr_array((np.ones_like(cells), (cells, groups)), shape=(cell_count, group_count))
-        batches = np.array_split(np.arange(resamples), min(resamples, 1 + resamples * group_count // MAX_DRAWS_AT_ONCE))
-        counts = np.hstack([cells_by_group @ _times_drawn(group_count, len(batch), rng) for batch in batches]).T
-    return counts[:, 0::2], counts[:, 1::2]
-
-
-def _times_drawn(group_count: int, resamples: int, rng: np.random.Generator) -> Codes:
-    draws = rng.integers(group_count, size=(resamples, group_count))
-    return np.column_stack([np.bincount(draw, minlength=group_count) for draw in draws])
-
-
-def _central_95(figures: Floats, unseen: float) -> tuple[float, float]:
-    low, high = np.quantile(figures, [0.025, 0.975]).tolist()
-    if high - low < 1e-12:
-        # Resampling cannot bring up an error that nobody made, and would claim that there can be none.
-        return low * (1 - unseen), high + (1 - high) * unseen
-    return low, high

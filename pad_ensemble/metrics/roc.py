@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self, get_args
 
 import numpy as np
@@ -49,21 +50,22 @@ class Tally:
         size = levels.max() + 1
         return cls(np.bincount(levels[~is_attack], minlength=size), np.bincount(levels[is_attack], minlength=size))
 
+    @cached_property
     def error_rates(self) -> tuple[Floats, Floats]:
         """APCER and BPCER for a threshold just under each level, and for one above them all."""
         return _share_below(self.attack), _share_below(self.live[..., ::-1])[..., ::-1]
 
     def auc(self) -> Floats:
-        apcer, bpcer = self.error_rates()
+        apcer, bpcer = self.error_rates
         return 1 - np.sum(np.diff(apcer) * (bpcer[..., 1:] + bpcer[..., :-1]), axis=-1) / 2
 
     def eer_level(self) -> Codes:
         """The level within which APCER catches up with BPCER."""
-        apcer, bpcer = self.error_rates()
+        apcer, bpcer = self.error_rates
         return np.argmax(apcer >= bpcer, axis=-1) - 1
 
     def eer(self) -> Floats:
-        apcer, bpcer = self.error_rates()
+        apcer, bpcer = self.error_rates
         level = self.eer_level()
         behind, ahead = _at(bpcer - apcer, level), _at(apcer - bpcer, level + 1)
         return (_at(apcer, level) * ahead + _at(apcer, level + 1) * behind) / (ahead + behind)
@@ -79,7 +81,7 @@ class Tally:
     def tpr_at_fpr(self, fpr: float, positive: Positive) -> Floats:
         level = self.tpr_level(fpr, positive)
         if positive == "attack":
-            return 1 - _at(_share_below(self.attack), level + 1)
+            return 1 - _at(self.error_rates[0], level + 1)
         return _at(_share_below(self.live), level)
 
 
@@ -116,7 +118,7 @@ def operating_points(scores: ArrayLike, is_attack: ArrayLike) -> tuple[Floats, F
     distinct, tally = _tally(scores, is_attack)
     # Between neighbouring floats the midpoint may round down onto the lower one.
     middles = np.maximum(distinct[:-1] / 2 + distinct[1:] / 2, np.nextafter(distinct[:-1], np.inf))
-    return np.concatenate([distinct[:1], middles, np.nextafter(distinct[-1:], np.inf)]), *tally.error_rates()
+    return np.concatenate([distinct[:1], middles, np.nextafter(distinct[-1:], np.inf)]), *tally.error_rates
 
 
 def _tally(scores: ArrayLike, is_attack: ArrayLike) -> tuple[Floats, Tally]:

@@ -70,7 +70,7 @@ def roc_and_det(measured: Measured) -> tuple[str, str]:
 
 def error_curve(scores: Floats, is_attack: Flags) -> tuple[Floats, Floats]:
     """APCER and BPCER at rising thresholds: under two thousand points, however many samples there are."""
-    rates = np.array(Tally.of(np.unique(scores, return_inverse=True)[1], is_attack).error_rates())
+    rates = np.array(Tally.of(np.unique(scores, return_inverse=True)[1], is_attack).error_rates)
     moves = np.diff(np.floor(_deviates(rates) / CURVE_STEP)).any(axis=0)
     apcer, bpcer = rates[:, np.append(moves, True) | np.insert(moves, 0, True)]
     return apcer, bpcer

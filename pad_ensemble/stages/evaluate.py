@@ -5,20 +5,21 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from pad_ensemble.core.arrays import Flags
 from pad_ensemble.core.errors import PadError, first_few, unknown
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import HELD_OUT, VAL
-from pad_ensemble.data.groups import grouping
 from pad_ensemble.data.manifest import has
+from pad_ensemble.data.notebook import Tabular, frame_of
 from pad_ensemble.fusion import FittedFusion, refit_without_each
 from pad_ensemble.members.declines import declines
 from pad_ensemble.members.fused import fitted_on, holding_out, select
 from pad_ensemble.members.fusions import why_stale
 from pad_ensemble.members.held_out import held_out, val_scores
 from pad_ensemble.members.leaks import leaks_into
-from pad_ensemble.members.measuring import Judged, Result, scored_models
+from pad_ensemble.members.measuring import Result, scored_models
 from pad_ensemble.members.member import Member
 from pad_ensemble.members.needs import scorable, why_unscorable
 from pad_ensemble.members.roster import Roster
@@ -28,11 +29,9 @@ from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import Fusion
 from pad_ensemble.workspace.selections import Selection
 
-FEWEST_GROUPS = 5
-
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Tabular):
     split: str
     metric: Metric
     results: list[Result]
@@ -47,6 +46,23 @@ class Evaluation:
     notes: list[str] = field(default_factory=list)
     # What the split shares with the samples that members and fusions learnt from.
     leaks: list[str] = field(default_factory=list)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each member and fusion. `metric_low` and `metric_high` are the ends of that figure's interval."""
+
+        def row(result: Result) -> dict[str, object]:
+            figures = {name: value for name, value in vars(result.figures).items() if name != "apcer_by_type"}
+            ends = {
+                f"{name}_{end}": value
+                for name in ("metric", "acer")
+                for end, value in zip(("low", "high"), result.intervals[name], strict=True)
+            }
+            return {"name": result.name, "kind": result.kind, **figures, **ends, "threshold": result.threshold}
+
+        return frame_of(list(map(row, self.results)), "name")
+
+    def remarks(self) -> list[str]:
+        return [f"On {self.split}, where the metric is {self.metric}.", *self.leaks, *self.notes]
 
 
 def evaluate(
@@ -67,14 +83,14 @@ def evaluate(
     if by not in (None, "domain"):
         raise unknown("grouping", str(by), ["domain"])
     dataset, notes = workspace.splits.dataset(), list[str]()
-    chosen = _selection(workspace, split, members, notes).labelled()
+    chosen = measured_split(workspace, split, members, notes).labelled()
     usable, fusions = _usable(workspace, chosen, members, notes)
     current = next((fusion for fusion in fusions if fusion.name == workspace.current_fusion), None)
     wanted = chosen_metric(dataset.metric, metric, positive, fitted_for=current.metric if current else None)
     models, readable = scored_models(workspace, usable, fusions, chosen, device)
 
     reported, domains = models[0].reported, chosen.domains.to_numpy(dtype=str)[readable] if by else None
-    resampled = _resampled(reported, chosen.name, notes)
+    resampled = reported.resampled(chosen.name, notes)
     notes += _caveats(workspace, chosen, readable, usable, fusions)
     notes += filter(None, [wanted.caveat(reported.is_attack)])
     members_of = {("member", member.name): [member] for member in usable}
@@ -100,7 +116,8 @@ def evaluate(
     )
 
 
-def _selection(workspace: Workspace, name: str | None, members: Sequence[str], notes: list[str]) -> Selection:
+def measured_split(workspace: Workspace, name: str | None, members: Sequence[str], notes: list[str]) -> Selection:
+    """The one named, or else the labelled test split, or else the held-out rows."""
     if name:
         return select(workspace, name, members)
     dataset = workspace.splits.dataset()
@@ -142,15 +159,6 @@ def _usable(
         if left_out:
             notes.append(f"{reason}, and so left out: {first_few(left_out)}.")
     return members, [each for each in fusions if each.name not in stale + short]
-
-
-def _resampled(reported: Judged, split: str, notes: list[str]) -> str:
-    count = 1 if reported.groups is None else len(np.unique(reported.groups))
-    if count == 1:
-        return "sample"
-    if count < FEWEST_GROUPS:
-        notes.append(f"There are only {count} {grouping(reported.samples)}s in {split}, so the intervals are rough.")
-    return grouping(reported.samples)
 
 
 def _caveats(

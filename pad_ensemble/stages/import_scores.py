@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +16,12 @@ from pad_ensemble.core.roles import FITTING_ROLES, HELD_OUT, TRAIN, VAL, source_
 from pad_ensemble.core.wording import option, switch
 from pad_ensemble.data.bookkeeping import repeats_the_labels
 from pad_ensemble.data.fingerprinting import sorted_by_id
+from pad_ensemble.data.headers import Renames
 from pad_ensemble.data.ids import places_of_all
+from pad_ensemble.data.labels import LiveLabel
 from pad_ensemble.data.manifest import attack_flags, column, has
 from pad_ensemble.data.score_columns import ScoreColumn, attack_high, bookkeeping_columns, named_columns
-from pad_ensemble.data.score_tables import (
-    FACTS,
-    ScoreTable,
-    read_labels,
-    read_scores,
-)
+from pad_ensemble.data.score_tables import FACTS, ScoreReader, ScoreTable, is_array
 from pad_ensemble.data.words import full_split_name
 from pad_ensemble.fusion import Scale, check_direction
 from pad_ensemble.members.importing import (
@@ -37,9 +34,12 @@ from pad_ensemble.members.importing import (
     with_direction,
 )
 from pad_ensemble.members.roster import Roster
+from pad_ensemble.metrics.roc import auc, chance_auc_error
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import Dataset
 from pad_ensemble.workspace.selections import Selection
+
+type Scores = str | Path | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,13 @@ class ImportOptions:
     names: Sequence[str] = ()
     # A manifest or list with the labels, where the scores come without.
     labels: str | Path | None = None
-    live_label: int | None = None
+    live_label: LiveLabel | None = None
     # Replace a member that has other scores or a trained one, and correct the split's labels and subjects.
     force: bool = False
+    # For a column of ours, the name that it has in the files, as in {"id": "uuid", "label": "target"}.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    # The list whose order the rows of a .npy file follow. By default, that of `labels`.
+    ids: str | Path | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class ImportedScores:
 
 
 def import_scores(
-    workspace: Workspace, files: str | Path | Sequence[str | Path], split: str, options: ImportOptions
+    workspace: Workspace, files: Scores | Sequence[str | Path], split: str, options: ImportOptions
 ) -> ImportedScores:
     """Add members' scores on one split, which is created if it is new. All is checked before anything is written."""
     asked, split = split, full_split_name(split)
@@ -78,8 +82,12 @@ def import_scores(
         file_name(kind, name)
     if options.higher not in ("attack", "live"):
         raise unknown("direction", options.higher, ["attack", "live"])
-    paths = [files] if isinstance(files, str | Path) else files
-    tables = [read_scores(Path(path), options.live_label) for path in paths]
+    sources = [files] if isinstance(files, str | Path | pd.DataFrame) else files
+    ids_file, renames = options.ids or options.labels, Renames(options.columns, ["id", "score", *FACTS])
+    reader = ScoreReader(options.live_label, renames, options.members, Path(ids_file) if ids_file else None)
+    tables = [reader.scores(each if isinstance(each, pd.DataFrame) else Path(each)) for each in sources]
+    labels = {Path(options.labels): reader.labels(Path(options.labels), split)} if options.labels else {}
+    renames.require_all_met()
     columns, notes = _member_columns(tables, source_and_role(split)[1], options, roster.all())
 
     target = _target(workspace, asked, len(tables[0].samples))
@@ -89,7 +97,7 @@ def import_scores(
     rows = {table.file: _same_samples(known["id"], origin, table) for table in tables}
     # Only a single split that is known by scores alone takes its labels and subjects from them.
     is_fixed = bool(target and (target.has_images or len(target.splits) > 1))
-    told = _facts(known["id"], tables, rows, split, options)
+    told = _facts(known["id"], tables, rows, labels)
     samples = _with_facts(known, told, split, options.force and not is_fixed, is_fixed)
     _require_no_labels_as_scores(tables, rows, samples, options.members)
     if is_fixed:
@@ -104,7 +112,8 @@ def import_scores(
     )
     changes = _changes(workspace, columns, rows, own_ids, split == HELD_OUT, options)
     if any(source_and_role(name)[1] == VAL for name in own_ids):
-        _check_directions(changes, samples)
+        _check_directions(changes, samples, tables)
+        _require_order_to_fit(changes, columns, samples)
     if not options.force and (taken := [change.new.name for change in changes if change.replaces]):
         raise PadError(
             f"{first_few(taken)} would be replaced: the name is that of a trained member, or of one with other {split} "
@@ -113,7 +122,7 @@ def import_scores(
 
     if not (target and samples.equals(known)):
         _save_split(workspace, dataset, next(iter(own_ids)), samples, any(table.from_bob for table in tables))
-    workspace.outputs.note_inputs([*paths, options.labels])
+    workspace.outputs.note_inputs([*(table.file for table in tables), options.labels, options.ids])
     outcomes = {change.new.name: save_change(workspace, change) for change in changes}
     return ImportedScores(split, len(samples), outcomes, notes + dropped_scores(changes))
 
@@ -210,14 +219,11 @@ def _same_samples(ids: pd.Series, origin: object, table: ScoreTable) -> Codes:
 
 
 def _facts(
-    ids: pd.Series, tables: Sequence[ScoreTable], rows: dict[Path, Codes], split: str, options: ImportOptions
+    ids: pd.Series, tables: Sequence[ScoreTable], rows: dict[Path, Codes], labels: Mapping[Path, pd.DataFrame]
 ) -> dict[Path, pd.DataFrame]:
     """What each file says of the samples, in their order."""
     told = {table.file: table.samples.iloc[rows[table.file]] for table in tables}
-    if options.labels:
-        file = Path(options.labels)
-        labels = read_labels(file, split, options.live_label)
-        told[file] = labels.iloc[places_of_all(ids, labels["id"], "the scores", file)]
+    told |= {file: each.iloc[places_of_all(ids, each["id"], "the scores", file)] for file, each in labels.items()}
     return {file: facts.set_axis(ids.index) for file, facts in told.items()}
 
 
@@ -256,16 +262,30 @@ def _require_no_labels_as_scores(
                 )
 
 
-def _check_directions(changes: Sequence[Change], samples: pd.DataFrame) -> None:
+def _check_directions(changes: Sequence[Change], samples: pd.DataFrame, tables: Sequence[ScoreTable]) -> None:
     if not has(samples, "label") or (samples["label"] == "").any():
         unlabelled = samples["id"][column(samples, "label") == ""]
+        fix = tables[0].how_to_label or f"Add a column 'label', or give {option('labels', 'FILE')}."
         raise PadError(
             f"Fusions are fitted on val, and {len(unlabelled):,} of its samples have no label: "
-            f"{first_few(unlabelled)}. Add a column 'label', or give {option('labels', 'FILE')}."
+            f"{first_few(unlabelled)}. {fix}"
         )
     is_attack = attack_flags(samples)
     for change in changes:
         check_direction(change.new.name, np.concatenate(list(change.scores.values())), is_attack, change.new.scale)
+
+
+def _require_order_to_fit(changes: Sequence[Change], columns: Mapping[str, ScoreColumn], samples: pd.DataFrame) -> None:
+    """An array that follows another order than its list would pass for a member that has learnt nothing."""
+    is_attack = attack_flags(samples)
+    for change in (each for each in changes if is_array(columns[each.new.name].table.file)):
+        if (area := auc(np.concatenate(list(change.scores.values())), is_attack)) < 0.5 + 2 * chance_auc_error(
+            is_attack
+        ):
+            raise PadError(
+                f"{columns[change.new.name].table.file} is no better than chance (AUC {area:.3f}), so its rows may "
+                f"follow another order. Give the list that it was made from with {option('ids', 'FILE')}."
+            )
 
 
 def _save_split(workspace: Workspace, before: Dataset, name: str, samples: pd.DataFrame, from_bob: bool) -> None:

@@ -17,7 +17,7 @@ from pad_ensemble.data.manifest import Manifest, ReadOptions, column, has
 from pad_ensemble.data.readers import read_source
 from pad_ensemble.data.splitting import choose_val
 from pad_ensemble.data.tables import require_unique
-from pad_ensemble.data.words import split_name
+from pad_ensemble.data.words import PUBLIC_VAL, split_name
 from pad_ensemble.imaging.detection import Detector, load_detector
 from pad_ensemble.members.leaks import warn_of_leaks
 from pad_ensemble.members.roster import Roster
@@ -61,11 +61,13 @@ def prepare(
     options, path = options or PrepareOptions(), Path(source)
     source, role = options.add or MAIN_SOURCE, split and split_name(split)
     file_name("source", source)
-    layout, manifest = _read(path, options)
+    layout, manifest = _read(path, replace(options, reading=replace(options.reading, split=role or "")))
+    if role == VAL and set(column(manifest.samples, "split").unique()) == {PUBLIC_VAL}:
+        role = PUBLIC_VAL
     parts = {role: _rows_of(manifest.samples, role, path)} if role else _splits(manifest.samples)
     origins = dict.fromkeys(parts, "alone" if role else "source")
     for name, samples in parts.items():
-        _check(name, samples, path)
+        _check(name, samples, path, manifest.how_to_label)
     is_cropped = options.cropped or manifest.cropped
     detectors = {
         name: options.detector
@@ -159,14 +161,14 @@ def _splits(samples: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {name: parts[name] for name in sorted(parts, key=lambda name: (name != TRAIN, name != VAL))}
 
 
-def _check(name: str, samples: pd.DataFrame, source: Path) -> None:
+def _check(name: str, samples: pd.DataFrame, source: Path, how_to_label: str) -> None:
     file_name("split", name)
     require_unique(samples["id"], f"The {name} split of {source}")
     unlabelled = samples["id"][column(samples, "label") == ""]
     if name in FITTING_ROLES and len(unlabelled):
         raise PadError(
-            f"{source}: {len(unlabelled):,} samples of {name} have no label ({first_few(unlabelled, 3)}). Label them "
-            "live or attack, by a 'label' column or by folder. To add an unlabelled list, use "
+            f"{source}: {len(unlabelled):,} samples of {name} have no label ({first_few(unlabelled, 3)}). "
+            f"{how_to_label or 'Label them live or attack, in a column named label.'} To add an unlabelled list, use "
             f"{option('split', 'NAME')}."
         )
 
@@ -217,7 +219,7 @@ def _readable_splits(workspace: Workspace, built: dict[str, Built], skip_unreada
             f"{command('prepare', option('root'))}."
         )
     if any(split.skipped for split in made.values()) and not skip_unreadable:
-        raise PadError(f"{listing}\nMend them, or leave out those of train and val with {switch('skip-unreadable')}.")
+        raise PadError(f"{listing}\nFix them, or leave out those of train and val with {switch('skip-unreadable')}.")
     log.warning(
         f"{listing}\nThose of train and val are left out. For the others, submit will need "
         f"{option('unreadable-score')}."

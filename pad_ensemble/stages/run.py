@@ -24,15 +24,15 @@ from pad_ensemble.members.probing import frozen_network
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.members.runs import Plan, as_begun_earlier, finished_member
 from pad_ensemble.metrics.metric import chosen_metric
-from pad_ensemble.recipes.files import is_recipe_file, recipe_name
+from pad_ensemble.recipes.files import flattened, is_recipe_file, recipe_name
 from pad_ensemble.recipes.fusions import load_fusion_recipe
 from pad_ensemble.recipes.pipeline import PipelineRecipe, load_pipeline_recipe
 from pad_ensemble.recipes.ready_made import needs_no_training
 from pad_ensemble.stages.evaluate import Evaluation, evaluate
 from pad_ensemble.stages.fuse import FuseOptions, fuse
 from pad_ensemble.stages.prepare import PrepareOptions, prepare
-from pad_ensemble.stages.submit import Submission, SubmitOptions, checked_format, load_format, submit_fusion
-from pad_ensemble.submissions.rows import settled_rows
+from pad_ensemble.stages.submit import Submission, SubmitOptions, checked_format, chosen_splits, load_format, submit
+from pad_ensemble.submissions.rows import joined_samples, settled_rows
 from pad_ensemble.training.devices import resolve_device
 from pad_ensemble.training.ranks import Ranks
 from pad_ensemble.workspace import Workspace
@@ -68,6 +68,10 @@ class Outcome:
     evaluation: Evaluation | None
     submission: Submission | None
 
+    def _repr_html_(self) -> str:
+        current = next(fusion for fusion in self.fusions if fusion.name == self.current)
+        return "".join(each._repr_html_() for each in (*self.members, current, self.evaluation) if each)
+
 
 def run(
     workspace: Workspace,
@@ -80,7 +84,7 @@ def run(
     recipe = pipeline if isinstance(pipeline, PipelineRecipe) else load_pipeline_recipe(pipeline)
     train = replace(options.train, devices=options.devices or options.train.devices)
     device = train.first_device
-    changes = _changes_by_name(recipe, recipe.set | dict(train.changes))
+    changes = _changes_by_name(recipe, train.changes)
     # A pipeline that was made in Python is the user's own words. One from a file may be anyone's.
     typed = typed_names(recipe.members if recipe is pipeline else (), train)
     chosen = _members_without(recipe, options.without)
@@ -98,6 +102,7 @@ def run(
     submitting = SubmitOptions(recipe.format, unreadable_score=options.unreadable_score, device=device)
     form = checked_format(workspace, out, submitting)
 
+    log.info(_plan_in_words(source, chosen, train.folds or recipe.folds, recipe.fusions, out))
     if source is not None:
         if out.exists() and Path(source).exists() and out.samefile(source):
             raise PadError(f"{out} is the source, which would be lost. Give {option('out')} another name.")
@@ -107,8 +112,9 @@ def run(
             options=replace(options.prepare, protect_members=not train.force, detect_in_frames=recipe.detect),
         )
     test = _test_split(workspace, options)
+    splits = [test.name] if test and (options.split or not form.starts_with_val) else []
     if test:
-        settled_rows([test], form)
+        settled_rows(joined_samples(chosen_splits(workspace, splits, form, [])), form)
     if recipe.folds and not (train.folds or train.by):
         train = _with_folds(workspace, train, recipe.folds)
         jobs = [replace(job, options=replace(job.options, folds=train.folds, by=train.by)) for job in jobs]
@@ -140,8 +146,22 @@ def run(
         return Outcome(
             members, fusions, best.name, measuring(HELD_OUT, by="domain") if train.by == "domain" else None, None
         )
-    submission = submit_fusion(workspace, best, out, replace(submitting, splits=[test.name]))
+    submission = submit(workspace, out, replace(submitting, splits=splits))
     return Outcome(members, fusions, best.name, measuring(test.name) if test.is_measurable else None, submission)
+
+
+def _plan_in_words(source: object, members: Sequence[str], folds: int | None, fusions: Sequence[str], out: Path) -> str:
+    ready_made = [recipe_name(each) for each in members if needs_no_training(each)]
+    to_train = [recipe_name(each) for each in members if not needs_no_training(each)]
+    in_folds = f", in up to {folds} folds" if folds else ""
+    steps = [
+        source and f"prepare {source}",
+        ready_made and f"add {', '.join(ready_made)}",
+        to_train and f"train {', '.join(to_train)}{in_folds}, unless that is done already",
+        f"fuse by {', '.join(map(recipe_name, fusions))}" + (", and keep the best" if len(fusions) > 1 else ""),
+        f"score the test split, if there is one, into {out}",
+    ]
+    return "\n".join(["This will:", *(f"  {number}. {step}" for number, step in enumerate(filter(None, steps), 1))])
 
 
 def _members_without(recipe: PipelineRecipe, left_out: Sequence[str]) -> list[str]:
@@ -181,7 +201,8 @@ def _with_enough_context(
 def _changes_by_name(recipe: PipelineRecipe, changes: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     members = [recipe_name(member) for member in recipe.members if not needs_no_training(member)]
     by_name: dict[str, dict[str, Any]] = {recipe_name(each): {} for each in (*recipe.members, *recipe.fusions)}
-    for key, value in changes.items():
+    # The user's come last, so that one for every member also overrules the pipeline's for a single one.
+    for key, value in [*flattened(recipe.set).items(), *flattened(changes).items()]:
         # A name may itself hold dots, as timm's do.
         owner = max((name for name in [EVERY_MEMBER, *by_name] if key.startswith(f"{name}.")), key=len, default=None)
         if owner is None:

@@ -17,8 +17,10 @@ __all__ = ["Format", "Row", "cells", "is_submission", "read_listing", "write_che
 
 
 def write_checked(file: Path, rows: list[Row], form: Format) -> None:
-    """Write the rows, then read the file back: every cell and every bit of every score must be there, in order."""
-    writer = load_plugin(__name__, "writer", form.writer)
+    """Check and write the rows, then read them back: every cell and every bit of a score must be there, in order."""
+    writer, score = load_plugin(__name__, "writer", form.writer), form.columns.index("score")
+    if not all(len(row) == len(form.columns) and 0 <= float(row[score]) <= 1 for row in rows):
+        raise PadError("The fusion gave scores that are not from 0 to 1, so nothing was written. Run fuse again.")
     _store(file, writer.to_text(rows, form).encode(), form.zip_entry)
     if writer.to_rows(_load(file, form.zip_entry).decode(), form) != rows:
         raise PadError("The submission did not read back as it was written, so it was not kept. Check its format.")

@@ -25,7 +25,10 @@ class Format(Settings):
     per: Literal["sample", "video"] = "sample"
     # Whether joined splits may each have a row of the same id.
     ids_may_repeat: bool = False
-    higher: Literal["attack", "live"]
+    # Whether the organisers' val comes before test, since they take their threshold from it.
+    starts_with_val: bool = False
+    # "unconfirmed" where the organisers contradict themselves, so that the user must say.
+    higher: Literal["attack", "live", "unconfirmed"]
     metric: str | None = None
     positive: Positive = "attack"
     # Shown whenever the file is written.

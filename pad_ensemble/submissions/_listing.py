@@ -4,8 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from pad_ensemble.core.progress import log
+from pad_ensemble.core.wording import option
+from pad_ensemble.data.headers import column_key, is_number
 from pad_ensemble.data.ids import ID_NAMES, places
-from pad_ensemble.data.tables import WHOLE_LINE, column_key, find_header, read_list, read_table, require_unique
+from pad_ensemble.data.tables import WHOLE_LINE, read_list, read_table
 from pad_ensemble.submissions._format import Format
 
 
@@ -13,22 +16,36 @@ def read_listing(file: Path, form: Format, known: pd.Series) -> pd.DataFrame:
     """The list's `id` column, and those of its other columns that the format echoes. `known` are the ids at hand."""
     own_names = dict(zip(form.columns, map(column_key, form.header or form.columns), strict=True))
     id_names = [own_names.get("id", "id"), *(["video"] if form.per == "video" else []), *ID_NAMES]
-    if find_header(file, id_names):
-        table = read_table(file, id_names)
-        listing = pd.DataFrame({name: table[column_key(name)] for name in form.columns if column_key(name) in table})
-        listing["id"] = _most_known(table[[name for name in dict.fromkeys(id_names) if name in table]], known)
-    else:
-        listing = _without_header(file, form, known)
-    require_unique(listing["id"], file)
-    return listing.drop(columns="score", errors="ignore")
+    if (table := read_table(file, id_names)) is None:
+        return _without_header(file, form, known)
+    if (
+        table.shape[1] > 1
+        and list(table) != list(own_names.values())
+        and any(is_numbers(table[name]) for name in table)
+    ):
+        log.warning(
+            f"{file} is headed {','.join(table)}, and the submission will "
+            f"{f'be headed {",".join(form.header)}' if form.header else 'have no header'}. If that is the organisers' "
+            f"sample, give it with {option('like')} in place of {option('list')}."
+        )
+    listing = pd.DataFrame({name: table[column_key(name)] for name in form.columns if column_key(name) in table})
+    # Of columns that match equally well, the first counts.
+    ids = most_known(table[list(dict.fromkeys([*(name for name in id_names if name in table), *table]))], known)
+    return listing.assign(id=ids).drop(columns="score", errors="ignore")
+
+
+def is_numbers(cells: pd.Series) -> bool:
+    """Or empty, as a placeholder may be."""
+    return all(not cell or is_number(cell.replace(",", ".")) for cell in cells.unique())
 
 
 def _without_header(file: Path, form: Format, known: pd.Series) -> pd.DataFrame:
     lines = read_list(file, WHOLE_LINE)[0]
-    if (places(lines, known) >= 0).any():  # Each line is one id, spaces and all.
+    # Each line may be one id, spaces and all.
+    if (places(lines, known.drop_duplicates(), as_spelt=True) >= 0).any():
         return pd.DataFrame({"id": lines})
     table = read_list(file)
-    ids = _most_known(table, known)
+    ids = most_known(table, known)
     # The submission repeats the line, so a column stands as far from the id in the one as in the other.
     shift = int(ids.name) - (form.columns.index("id") if "id" in form.columns else 0)
     echoed = form.columns[: form.columns.index("score")]
@@ -37,5 +54,10 @@ def _without_header(file: Path, form: Format, known: pd.Series) -> pd.DataFrame:
     )
 
 
-def _most_known(table: pd.DataFrame, known: pd.Series) -> pd.Series:
-    return max((cells for _, cells in table.items()), key=lambda cells: int((places(cells, known) >= 0).sum()))
+def most_known(table: pd.DataFrame, known: pd.Series) -> pd.Series:
+    """The column that holds most of these ids."""
+    return max((cells for _, cells in table.items()), key=lambda cells: count_known(cells, known))
+
+
+def count_known(cells: pd.Series, known: pd.Series) -> int:
+    return int((places(cells.drop_duplicates(), known.drop_duplicates()) >= 0).sum())

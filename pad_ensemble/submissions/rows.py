@@ -29,11 +29,18 @@ class SettledRows(NamedTuple):
     columns: dict[str, pd.Series]
 
 
-def settled_rows(selections: Sequence[Selection], form: Format, list_file: str | Path | None = None) -> SettledRows:
-    samples = pd.concat([each.samples.assign(split=each.name) for each in selections])
-    samples = samples.fillna("").reset_index(drop=True)
+def joined_samples(selections: Sequence[Selection]) -> pd.DataFrame:
+    return pd.concat([each.samples.assign(split=each.name) for each in selections], ignore_index=True).fillna("")
+
+
+def settled_rows(
+    samples: pd.DataFrame, form: Format, list_file: str | Path | None = None, listing: pd.DataFrame | None = None
+) -> SettledRows:
+    """`listing` is what `list_file` holds, where that has been read already."""
     entries, entry_of_sample = _entries(samples, form)
-    order, echoed = _listed(entries, form, list_file)
+    if list_file is not None and listing is None:
+        listing = read_listing(Path(list_file), form, entries["id"])
+    order, echoed = _order(entries, form, listing, list_file), pd.DataFrame() if listing is None else listing
     listed = entries.iloc[order]
     columns = {name: echoed[name] if name in echoed else cells(name, listed) for name in set(form.columns) - {"score"}}
     return SettledRows(samples["id"], entry_of_sample, order, columns)
@@ -54,18 +61,23 @@ def _entries(samples: pd.DataFrame, form: Format) -> tuple[pd.DataFrame, Codes]:
     return first_frames.assign(id=first_frames["video"]), codes
 
 
-def _listed(entries: pd.DataFrame, form: Format, list_file: str | Path | None) -> tuple[Codes, pd.DataFrame]:
-    """The entries to write, in order, and the columns that the list supplies for them."""
-    if list_file is None:
-        if not form.ids_may_repeat and len(repeated := entries["id"][entries["id"].duplicated()]):
-            raise PadError(
-                f"{len(repeated):,} ids occur in more than one of {first_few(entries['split'].unique())}: "
-                f"{first_few(repeated)}. Submit one split a file, or set ids_may_repeat in a format of your own."
-            )
-        return np.arange(len(entries)), pd.DataFrame()
+def _order(entries: pd.DataFrame, form: Format, listing: pd.DataFrame | None, list_file: object) -> Codes:
+    """The entries to write."""
+    if not form.ids_may_repeat and len(repeated := entries["id"][entries["id"].duplicated()]):
+        raise PadError(
+            f"{len(repeated):,} ids occur in more than one of {first_few(entries['split'].unique())}: "
+            f"{first_few(repeated)}. Submit one split a file, or set ids_may_repeat in a format of your own."
+        )
+    if listing is None:
+        return np.arange(len(entries))
+    codes, distinct = pd.factorize(entries["id"])
     origin = option("split", ",".join(entries["split"].unique()))
-    require_unique(entries["id"], origin)
-    listing = read_listing(Path(list_file), form, entries["id"])
-    order = places_of_all(listing["id"], entries["id"], list_file, origin)
-    require_unique(entries["id"].iloc[order], list_file)
-    return order, listing
+    wanted = places_of_all(listing["id"], pd.Series(distinct), list_file, origin)
+    if not form.ids_may_repeat:
+        require_unique(pd.Series(distinct[wanted], listing.index, name="id"), list_file)
+        return wanted
+    # An id that both val and test have means val's the first time that it is listed, and test's from then on.
+    counts, turn = np.bincount(codes), pd.Series(wanted).groupby(wanted).cumcount().to_numpy()
+    if (short := np.bincount(wanted, minlength=len(counts))[wanted] < counts[wanted]).any():
+        raise PadError(f"{list_file} lists {first_few(listing['id'][short])} less often than {origin} has them.")
+    return np.argsort(codes, kind="stable")[(counts.cumsum() - counts)[wanted] + np.minimum(turn, counts[wanted] - 1)]

@@ -30,6 +30,7 @@ from pad_ensemble.training.devices import (
 from pad_ensemble.training.learner import Learner
 from pad_ensemble.training.ranks import Ranks
 from pad_ensemble.training.snapshot import RunState, Validation
+from pad_ensemble.training.tensorboard_log import Record
 from pad_ensemble.training.validation import Validator
 
 # Reading the loss waits for the device, so it is read only this often.
@@ -93,7 +94,9 @@ class Trainer:
             torch.compiler.reset()
             self.compiled = torch.compile(self.loss_of, dynamic=False)
 
-    def run(self, validator: Validator | None, save: Callable[[bytes], None], faces_to_score: int) -> RunState:
+    def run(
+        self, validator: Validator | None, save: Callable[[bytes], None], faces_to_score: int, record: Record
+    ) -> RunState:
         """Train from the state's step to the last. `save` gets a snapshot at each validation, and by the clock.
 
         Without a validator the last weights are kept. `faces_to_score` afterwards count in the estimate of time.
@@ -112,7 +115,7 @@ class Trainer:
         ):
             while progress.step < plan.steps:
                 try:
-                    loss_total += self.step(raw_batches)
+                    loss_total += (loss := self.step(raw_batches))
                 except CompilerError as error:
                     raw_batches = self._without_compiling(error)
                     continue
@@ -125,8 +128,12 @@ class Trainer:
                     self._estimate((self._finished_at() - warm_at) / TIMED_STEPS, validator, faces_to_score)
                 if validating or progress.step % STEPS_PER_LOSS_CHECK == 0:
                     self._require_finite(mean_total := self.ranks.mean(loss_total))
+                    rate = plan.schedule.learning_rate * plan.rate(progress.step - 1)
+                    record(progress.step, {"train/loss": self.ranks.mean(loss), "train/learning_rate": rate})
                 if validating:
                     self._validate(validator, mean_total)
+                    figures = progress.history[-1].model_dump(include={"auc", "eer", "metric"}, exclude_none=True)
+                    record(progress.step, {f"val/{name}": value for name, value in figures.items()})
                     loss_total.zero_()
                 due = validating or now - saved_at >= plan.schedule.checkpoint_seconds
                 if due and self.ranks.writes and self._is_sound(loss_total):

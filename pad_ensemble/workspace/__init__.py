@@ -6,12 +6,13 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from pad_ensemble.core.errors import PadError, first_few
-from pad_ensemble.core.files import file_name, read_record, write_record
+from pad_ensemble.core.files import file_name, read_record, remove, write_record
 from pad_ensemble.core.wording import switch
 from pad_ensemble.workspace.member_folders import MemberFolder, MemberFolders
 from pad_ensemble.workspace.outputs import Outputs
 from pad_ensemble.workspace.records import FORMAT_VERSION, Fusion, Root
 from pad_ensemble.workspace.splits import Splits
+from pad_ensemble.workspace.submitted import SubmissionLog
 
 DEFAULT_FOLDER = "pad-work"
 OWN_ENTRIES = ("dataset.json", "splits", "members", "fusions", "locks", "ledger", "unreadable.txt")
@@ -41,6 +42,7 @@ class Workspace:
             self.root = migrated(self.root)
         self.splits, self.member_folders = Splits(self.root), MemberFolders(self.root)
         self.outputs = Outputs(self.root, (self._file.name, *OWN_ENTRIES))
+        self.submissions = SubmissionLog(self.outputs.ledger)
         self.unreadable_list = self.root / "unreadable.txt"
 
     @property
@@ -74,9 +76,11 @@ class Workspace:
         write_record(self._file, Root(format=FORMAT_VERSION))
 
     def fusions(self) -> dict[str, Fusion]:
+        return {name: fusion for name in self.fusion_names() if (fusion := self.find_fusion(name))}
+
+    def fusion_names(self) -> list[str]:
         """A file that was copied or renamed goes by its new name."""
-        names = [unquote(file.stem) for file in sorted(self.root.glob("fusions/[!.]*.json"))]
-        return {name: fusion for name in names if (fusion := self.find_fusion(name))}
+        return [unquote(file.stem) for file in sorted(self.root.glob("fusions/[!.]*.json"))]
 
     def find_fusion(self, name: str) -> Fusion | None:
         if not (file := self._fusion_file(name)).exists():
@@ -90,7 +94,15 @@ class Workspace:
     def save_fusion(self, fusion: Fusion) -> None:
         write_record(self._fusion_file(fusion.name), fusion, without=Fusion.NOT_STORED)
 
-    def make_current(self, fusion: str) -> None:
+    def remove_fusion(self, name: str) -> None:
+        if name == self.current_fusion:
+            self.make_current(None)
+        remove([self._fusion_file(name), self.out_of_fold_file(name)])
+
+    def out_of_fold_file(self, fusion: str) -> Path:
+        return self._fusion_file(fusion).with_suffix(".safetensors")
+
+    def make_current(self, fusion: str | None) -> None:
         write_record(self._file, Root(format=FORMAT_VERSION, current_fusion=fusion))
 
     def _fusion_file(self, name: str) -> Path:

@@ -7,7 +7,7 @@ Every file but `member.json` has its fingerprint in its name. So a new member's 
 import json
 import re
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -23,6 +23,7 @@ from pad_ensemble.core.wording import switch
 from pad_ensemble.workspace.records import Split, Training
 
 RECORD = "member.json"
+LOGS, EVENTS = "tensorboard", "events.out.tfevents.*"
 OWN_FILE = re.compile(rf"({DRAFT})?([a-z]+-[0-9a-f.]{{16,}}\.safetensors|checkpoint-[0-9a-f]{{16}}\.json|member\.json)")
 RETRAIN = f"Restore it from a copy, or train the member again with {switch('force')}."
 
@@ -44,6 +45,22 @@ class MemberFolder:
         write_record(self.record_file, member)
         others = set(self.path.iterdir()) - {self.record_file, *keep}
         remove(file for file in others if OWN_FILE.fullmatch(file.name))
+
+    def delete(self) -> list[Path]:
+        """Gives whatever else lies in the folder, which stays."""
+        self.record_file.unlink(missing_ok=True)
+        remove(file for file in self.path.iterdir() if OWN_FILE.fullmatch(file.name))
+        remove(self.path.glob(f"{LOGS}/**/{EVENTS}"))
+        for folder in sorted([self.path, *self.path.glob(f"{LOGS}/**/")], reverse=True):
+            with suppress(OSError):
+                folder.rmdir()
+        return [file for file in self.path.glob("**/*") if file.is_file()]
+
+    def size_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.path.glob("**/*") if file.is_file())
+
+    def log_folder(self, fold: int | None) -> Path:
+        return self.path / LOGS / ("" if fold is None else f"fold-{fold + 1}")
 
     def weights(self, training: Training) -> bytes:
         return self.checked("weights", training.fingerprint, training.checksum)
@@ -76,6 +93,9 @@ class MemberFolders:
 
     def finished(self) -> list[MemberFolder]:
         return [MemberFolder(file.parent) for file in sorted(self.path.glob(f"*/{RECORD}"))]
+
+    def names(self) -> list[str]:
+        return sorted({*(unquote(folder.path.name) for folder in self.finished()), *self.unfinished()})
 
     def unfinished(self) -> list[str]:
         return sorted({unquote(file.parent.name) for file in self.path.glob("*/checkpoint-*")})

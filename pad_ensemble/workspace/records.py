@@ -1,19 +1,24 @@
 """What a workspace stores as JSON. Changing any of it calls for a new format version and a migration."""
 
 from collections.abc import Collection
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field, computed_field
 
 from pad_ensemble.core.errors import PadError, unknown
-from pad_ensemble.core.fingerprints import Digest
+from pad_ensemble.core.fingerprints import Digest, fingerprint
+from pad_ensemble.core.progress import percent
 from pad_ensemble.core.roles import FITTING_ROLES, source_and_role
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.core.wording import command, option
+from pad_ensemble.data.notebook import Tabular, frame_of
 from pad_ensemble.fusion import FittedFusion, FusionRecipe
 from pad_ensemble.imaging.views import Levels
 from pad_ensemble.inference.quality import Ranges
 from pad_ensemble.metrics import Metric
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT_VERSION = 2
 
@@ -74,7 +79,7 @@ class Split(Settings):
         return self.live + self.attack == self.samples
 
 
-class Dataset(Settings):
+class Dataset(Settings, Tabular):
     layout: str = ""
     metric: Metric = Field(default_factory=Metric)
     splits: dict[str, Split] = Field(default_factory=dict)
@@ -91,6 +96,10 @@ class Dataset(Settings):
     def test_splits(self) -> list[str]:
         """Their roles, each once however many sources have it."""
         return list(dict.fromkeys(split.role for split in self.in_use.values() if split.role not in FITTING_ROLES))
+
+    def to_frame(self) -> pd.DataFrame:
+        shown = {"name", "samples", "rows", "live", "attack", "subjects", "framing", "unreadable", "skipped"}
+        return frame_of([split.model_dump(include=shown) for split in self.splits.values()], "name")
 
     def playing(self, roles: Collection[str], sources: Collection[str] = ()) -> list[Split]:
         """The splits in those roles, of those sources or else of all."""
@@ -112,6 +121,9 @@ class Training(Settings):
     # Of its weights and views.
     fingerprint: Digest
     recipe: dict[str, Any]
+    # The recipe that was named, and the keys in which the one above differs from it. Format 1 did not record these.
+    based_on: str | None = None
+    changes: dict[str, Any] = Field(default_factory=dict)
     schedule: str
     seed: int
     # The fingerprints of the weights it started from, and of the fusion that taught it.
@@ -140,13 +152,18 @@ class Training(Settings):
 
 class FusionMetrics(Settings):
     fitted: float
+    # Steadied, as `metrics.steady` does it, with its 95% interval by subject, video or sample. Format 1 has neither.
     out_of_fold: float | None
+    interval: tuple[float, float] | None = None
+    resampled: str | None = None
     best_member: str
     best_member_figure: float
     plain_mean: float
+    # The other three figures, steadied too, so that they can stand beside it.
+    steadied: dict[str, float] = Field(default_factory=dict)
 
 
-class Fusion(Settings):
+class Fusion(Settings, Tabular):
     """A rule that was fitted on some members' held-out scores, and how well it did there."""
 
     name: str
@@ -171,6 +188,20 @@ class Fusion(Settings):
     out_of_date: str | None = None
 
     NOT_STORED: ClassVar[set[str]] = {"branches", "notes", "leaks", "current", "out_of_date", "members", "weights"}
+
+    @property
+    def pinned_name(self) -> str:
+        """Its name with a digest, which goes on meaning this fit once another has taken the name."""
+        return (
+            f"{self.name}@{fingerprint(self.model_dump(mode='json', include={'fitted', 'versions', 'threshold'}))[:6]}"
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        return frame_of([{"name": name, "weight": weight} for name, weight in self.weights.items()], "name")
+
+    def remarks(self) -> list[str]:
+        fitted, out_of_fold = percent(self.figures.fitted), percent(self.figures.out_of_fold)
+        return [f"{self.name}, {self.metric}: {fitted} as fitted, {out_of_fold} out of fold.", *self.notes, *self.leaks]
 
     @property
     def settings(self) -> FusionRecipe:

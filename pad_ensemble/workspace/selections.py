@@ -77,7 +77,7 @@ class Selection:
         if "clip" not in self.rows:
             return self.rows
         firsts = self.rows.iloc[self.first_rows].reset_index(drop=True)
-        return firsts.assign(id=sample_ids(firsts), frame=firsts["frame"].where(firsts["clip"] == "", ""))
+        return firsts.assign(id=sample_ids(firsts), frame=column(firsts, "frame").where(firsts["clip"] == "", ""))
 
     @cached_property
     def is_attack(self) -> Flags:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -12,24 +13,18 @@ from pad_ensemble.core.errors import PadError, first_few, unknown
 from pad_ensemble.core.progress import progress_bar
 from pad_ensemble.core.threads import prefetched
 from pad_ensemble.core.wording import option
-from pad_ensemble.data.ids import forward_slashes
+from pad_ensemble.data.locating import LEVELS, MOST_ENTRIES, nearby_folders, subfolders
 from pad_ensemble.data.manifest import ReadOptions
 from pad_ensemble.data.words import PUBLIC_VAL
 
-WRAPPING_FOLDERS = 3
 SIDECAR_BYTES = 512
 # Reading sidecars is mostly waiting for the disk, so more threads than cores pay off.
 SIDECAR_READERS, SIDECARS_PER_TASK = 16, 500
 
 
-def subfolders(folder: Path) -> list[Path]:
-    with os.scandir(folder) as entries:
-        return sorted(Path(entry) for entry in entries if entry.is_dir() and not entry.name.startswith((".", "__")))
-
-
 def find_root(source: Path, is_root: Callable[[Path], bool]) -> Path | None:
     """`source`, or the data set's folder within it: unpacking an archive often wraps that in further folders."""
-    for _ in range(WRAPPING_FOLDERS + 1 if source.is_dir() else 0):
+    for _ in range(LEVELS + 1 if source.is_dir() else 0):
         if is_root(source):
             return source
         if len(inner := subfolders(source)) != 1:
@@ -38,23 +33,29 @@ def find_root(source: Path, is_root: Callable[[Path], bool]) -> Path | None:
     return None
 
 
-def image_root(list_file: Path, paths: pd.Series, options: ReadOptions) -> Path:
-    """The folder that a list's paths start from: its own, or the nearest above it in which they exist."""
-    some = forward_slashes(paths.iloc[:: len(paths) // 20 + 1]).tolist()
-    nearby = islice(list_file.absolute().parents, WRAPPING_FOLDERS)
-    holding = (folder for folder in nearby if any((folder / path).exists() for path in some))
-    return options.root or next(holding, list_file.parent)
+def find_lists(source: Path, pattern: str) -> list[Path]:
+    """The files of a download that match, nearest first. A folder full of samples is not searched to its end."""
+    matches = re.compile(pattern, re.IGNORECASE).fullmatch
+    found: list[Path] = []
+    for folder in nearby_folders(source):
+        with suppress(PermissionError), os.scandir(folder) as entries:
+            found += sorted(Path(entry) for entry in islice(entries, MOST_ENTRIES) if matches(entry.name))
+    return found
+
+
+def protocol_name(spelling: str) -> str:
+    """`Protocol_3_1`, `p3.1` and `3@1` are all `3-1`."""
+    name = re.sub(r"[_ ./@]", "-", spelling.casefold())
+    return re.sub(r"^p(rotocol)?-?|test-on-|-quality-device$|-test$", "", name)
 
 
 def chosen_protocol(options: ReadOptions, choices: Collection[str], data_set: str) -> str:
-    """The protocol asked for, or else the first. `Protocol_3_1`, `p3.1` and `3-1` are the same."""
+    """The protocol asked for, or else the first."""
     if options.protocol is None:
         return next(iter(choices), "")
     if not choices:
         raise PadError(f"{data_set} has no protocols. Leave out {option('protocol')}.")
-    name = re.sub(r"[_ ./]", "-", options.protocol.casefold())
-    name = re.sub(r"^p(rotocol)?-?|test-on-|-quality-device$|-test$", "", name)
-    if name not in choices:
+    if (name := protocol_name(options.protocol)) not in choices:
         raise unknown(f"{data_set} protocol", options.protocol, choices)
     return name
 

@@ -6,15 +6,9 @@ import pandas as pd
 
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.data.ids import forward_slashes, other_modality
+from pad_ensemble.data.locating import start_of
 from pad_ensemble.data.manifest import Manifest, ReadOptions, resolved_paths
-from pad_ensemble.data.readers._downloads import (
-    chosen_protocol,
-    coded_labels,
-    find_root,
-    image_root,
-    subfolders,
-    with_public_val,
-)
+from pad_ensemble.data.readers._downloads import chosen_protocol, coded_labels, find_lists, with_public_val
 from pad_ensemble.data.tables import first_line, read_list
 from pad_ensemble.metrics import Metric
 
@@ -29,15 +23,14 @@ CLIP = r"^(?P<video>.*_part/(?P<subject>[^/]+)/(?P<clip>[^/]+)\.rssdk)/"
 
 
 def recognises(source: Path) -> bool:
-    return _is_list(source) or bool(find_root(source, lambda folder: bool(_lists(folder))))
+    return _is_list(source) or bool(_lists(source))
 
 
 def read(source: Path, options: ReadOptions) -> Manifest:
     chosen_protocol(options, ["1"], "CASIA-SURF")
-    root = find_root(source, lambda folder: bool(_lists(folder)))
-    if root is None:
+    if source.is_file():
         return Manifest(_samples(source, options), METRIC, cropped=True)
-    parts = [_samples(file, options).assign(split=split) for split, file in _lists(root).items()]
+    parts = [_samples(file, options).assign(split=split) for split, file in _lists(source).items()]
     samples, notes = with_public_val(pd.concat(parts))
     return Manifest(samples.reset_index(drop=True), METRIC, notes=notes, cropped=True)
 
@@ -54,12 +47,10 @@ def _is_list(file: Path) -> bool:
 
 
 def _lists(root: Path) -> dict[str, Path]:
-    """The lists lie at the top or one folder down, as in `phase1` or `protocol`."""
-    folders, found = [root, *subfolders(root)], {}
-    for split, names in LISTS.items():
-        if file := next(filter(_is_list, (folder / name for name in names for folder in folders)), None):
-            found[split] = file
-    return found
+    """The lists may lie some folders down, as in `phase1/valid` or `protocol`."""
+    files = list(filter(_is_list, find_lists(root, "|".join(name for names in LISTS.values() for name in names))))
+    found = {split: [file for name in names for file in files if file.name == name] for split, names in LISTS.items()}
+    return {split: files[0] for split, files in found.items() if files}
 
 
 def _samples(file: Path, options: ReadOptions) -> pd.DataFrame:
@@ -72,7 +63,7 @@ def _samples(file: Path, options: ReadOptions) -> pd.DataFrame:
         modalities, codes, meanings = {"depth": lines[1], "ir": lines[2]}, lines.get(3), {"1": "live", "0": "attack"}
     if len(short := colour[modalities["ir"] == ""]):
         raise PadError(f"{file}, line {short.index[0]} should name a colour, a depth and an IR image. Fix the line.")
-    root, clips = image_root(file, colour, options), forward_slashes(colour).str.extract(CLIP).fillna("")
+    root, clips = start_of(colour, file, options.root), forward_slashes(colour).str.extract(CLIP).fillna("")
     return pd.DataFrame(
         {
             "id": colour,

@@ -17,7 +17,8 @@ from pad_ensemble.data.readers._downloads import (
     sidecar_boxes,
     sidecar_numbers,
 )
-from pad_ensemble.data.tables import WHOLE_LINE, read_json_object, read_list
+from pad_ensemble.data.tables import WHOLE_LINE, read_list
+from pad_ensemble.data.typed_tables import read_json_object
 from pad_ensemble.metrics import Metric
 
 METRIC = Metric(name="tpr", fpr=0.005, positive="attack")

@@ -2,20 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import pandas as pd
 
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.wording import option
+from pad_ensemble.data.labels import LiveLabel
 from pad_ensemble.data.manifest import Manifest, ReadOptions, resolved_paths
-from pad_ensemble.data.words import LABEL_WORDS, SPLIT_WORDS, split_name
+from pad_ensemble.data.words import LABEL_WORDS, SPLIT_WORDS, class_named_in, split_name, split_named_in
 from pad_ensemble.imaging.folders import image_files
 
-FOLDER_SPLIT_WORDS = SPLIT_WORDS | {"development": "val", "evaluation": "test", "eval": "test"}
-WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Python's stand-ins for the bytes of a file name that it cannot decode.
 SURROGATES = re.compile("[\udc80-\udcff]")
+# Folders that say what kind of file they hold, and nothing of the samples.
+CONTAINERS = {"images", "imgs", "videos", "frames", "data", "color", "rgb"}
+# More folders than these side by side are people, not classes.
+MOST_CLASSES = 20
 
 
 def recognises(source: Path) -> bool:
@@ -28,8 +32,10 @@ def read(source: Path, options: ReadOptions) -> Manifest:
         raise PadError(f"There are no images or videos under {source}.")
     if garbled := [ascii(str(file)) for file in files if SURROGATES.search(str(file))]:
         raise PadError(f"These names under {source} are not UTF-8: {first_few(garbled)}. Rename them.")
-    split_folders = _split_folders(files)
-    samples = pd.DataFrame([_describe(file, split_folders) for file in files], dtype=str)
+    tree = _Tree({file.parent for file in files}, options.live_label, source)
+    described = {folder: tree.describe(folder) for folder in tree.leaves}
+    samples = pd.DataFrame([described[file.parent] for file in files], dtype=str)
+    samples["id"] = [file.as_posix() for file in files]
     samples["path"] = resolved_paths(samples["id"], source)
 
     outside = samples["split"] == ""
@@ -38,51 +44,94 @@ def read(source: Path, options: ReadOptions) -> Manifest:
             f"{source} has split folders, but these images are in none: {first_few(samples['id'][outside])}. "
             "Move them under train, val or test."
         )
+    notes = tree.notes()
     # Subfolders may as well be kinds of attack. They are people only if the same name occurs in both classes.
-    folders = {depth: samples.pop(depth) for depth in ("outer", "inner")}
-    for names in folders.values():
+    for names in [samples.pop(depth) for depth in ("outer", "inner")]:
         live, attack = (set(names[samples["label"] == label]) - {""} for label in ("live", "attack"))
-        if live & attack:
-            note = f"Folder names are taken as subjects: {first_few(sorted(live | attack))}."
-            return Manifest(samples.assign(subject=names), notes=[note])
-    return Manifest(samples)
+        if live & attack and "subject" not in samples:
+            samples["subject"] = names
+            notes.append(f"Folder names are taken as subjects: {first_few(sorted(live | attack))}.")
+    how_to_label = (
+        f"If the classes are folders of other names, name the live one with {option('live-label')}. If a table has the "
+        "labels, prepare that table."
+    )
+    return Manifest(samples, notes=notes, how_to_label=how_to_label)
 
 
-def _split_folders(files: Sequence[Path]) -> dict[Path, str]:
-    """Folders such as `SET_training` and `SET_evaluation`, with their splits.
+class _Tree:
+    """What each folder stands for. `leaves` are those that hold samples."""
 
-    One alone may be a person's name, so it takes two of different splits side by side.
-    """
-    siblings: dict[Path, dict[Path, str]] = defaultdict(dict)
-    for folder in {folder for parent in {file.parent for file in files} for folder in (parent, *parent.parents)}:
-        splits = {FOLDER_SPLIT_WORDS.get(word.casefold()) for word in WORDS.findall(folder.name)} - {None}
-        if len(splits) == 1:
-            siblings[folder.parent][folder] = str(splits.pop())
-    found: dict[Path, str] = {}
-    for splits_by_folder in (each for each in siblings.values() if len(set(each.values())) > 1):
-        tests = [folder for folder, split in splits_by_folder.items() if split == "test"]
+    def __init__(self, leaves: Collection[Path], live_label: LiveLabel | None, source: Path) -> None:
+        self.leaves, self.source = sorted(leaves), source
+        self.folders = sorted({folder for leaf in leaves for folder in (leaf, *leaf.parents)} - {Path()})
+        self.splits = self._split_folders()
+        self.classes = {each: label for each in self.folders if (label := LABEL_WORDS.get(each.name.casefold()))}
+        # Below a class, a name such as `print` or `client_7` is not another one.
+        unclassed = [each for each in self.folders if self.classes.keys().isdisjoint(each.parents)]
+        self.classes |= self._side_by_side(unclassed, class_named_in)
+        if live_label is not None:
+            self.classes = self._classes_beside(str(live_label), unclassed) | self.classes
+        # What every sample lies in, above its class, only wraps the tree.
+        above_classes = [
+            {each.name for each in leaf.parents if self.classes.keys().isdisjoint([each, *each.parents])}
+            for leaf in leaves
+        ]
+        self.wrappers = set.intersection(*above_classes)
+
+    def describe(self, leaf: Path) -> dict[str, str]:
+        labels, splits, others = {}, [], []
+        for folder in reversed([leaf, *leaf.parents][:-1]):
+            split = self.splits.get(folder) or SPLIT_WORDS.get(folder.name.casefold())
+            splits += [split] if split else []
+            if folder in self.classes:
+                labels[self.classes[folder]] = folder.name
+            elif not (split or folder.name in self.wrappers or folder.name.casefold() in CONTAINERS):
+                others.append(folder.name)
+        if len(labels) > 1:
+            raise PadError(f"{leaf} lies under both a live and an attack folder. Rename one of them.")
+        return {
+            "label": next(iter(labels), ""),
+            "split": splits[0] if splits else "",
+            "outer": others[0] if others else "",
+            "inner": others[-1] if others else "",
+        }
+
+    def notes(self) -> list[str]:
+        names = {folder.name: label for folder, label in self.classes.items()}
+        told = [f"{name} is {label}" for name, label in names.items() if name.casefold() not in LABEL_WORDS]
+        return [f"Of the folders of {self.source}, {first_few(told, 10)}."] if told else []
+
+    def _split_folders(self) -> dict[Path, str]:
+        """Folders such as `SET_training` and `SET_evaluation`, with their splits."""
+        splits = self._side_by_side(self.folders, split_named_in)
+        tests = [folder for folder, split in splits.items() if split == "test" and not class_named_in(folder.name)]
         # Several test folders, such as `public_test` and `private_test`, stay apart unless they are the two classes.
-        apart = len(tests) > 1 and not any(word.casefold() in LABEL_WORDS for word in WORDS.findall(tests[0].name))
-        found |= splits_by_folder | {folder: split_name(folder.name) for folder in tests if apart}
-    return found
+        apart = [folder for folder in tests if sum(other.parent == folder.parent for other in tests) > 1]
+        return splits | {folder: split_name(folder.name) for folder in apart}
 
+    def _classes_beside(self, live_name: str, folders: Collection[Path]) -> dict[Path, str]:
+        """The folders of this name, and as attacks all that lie as deep."""
+        named = [each for each in folders if each.name.casefold() == live_name.casefold()]
+        names_by_depth: dict[int, set[str]] = {len(each.parts): set() for each in named}
+        for each in folders:
+            names_by_depth.get(len(each.parts), set()).add(each.name)
+        depths = [depth for depth, names in names_by_depth.items() if len(names) <= MOST_CLASSES]
+        # Where words name the classes already, a numbered folder is somebody's.
+        if self.classes and not any(each in self.classes for each in named):
+            return {}
+        if len(depths) > 1:
+            raise PadError(
+                f"Folders named {live_name} lie at several depths of {self.source}, so the classes cannot be told from "
+                "people. Name the classes live and attack."
+            )
+        return {each: "live" if each in named else "attack" for each in folders if len(each.parts) in depths}
 
-def _describe(file: Path, split_folders: Mapping[Path, str]) -> dict[str, str]:
-    labels, splits, others = set(), [], []
-    for folder in reversed(file.parents[:-1]):
-        word = folder.name.casefold()
-        if word in LABEL_WORDS:
-            labels.add(LABEL_WORDS[word])
-        elif split := split_folders.get(folder) or SPLIT_WORDS.get(word):
-            splits.append(split)
-        else:
-            others.append(folder.name)
-    if len(labels) > 1:
-        raise PadError(f"{file} lies under both a live and an attack folder. Rename one of them.")
-    return {
-        "id": file.as_posix(),
-        "label": labels.pop() if labels else "",
-        "split": splits[0] if splits else "",
-        "outer": others[0] if others else "",
-        "inner": others[-1] if others else "",
-    }
+    @staticmethod
+    def _side_by_side(folders: Collection[Path], meaning_of: Callable[[str], str]) -> dict[Path, str]:
+        """One folder with a telling word may be a person's name, so it takes two of different meanings."""
+        siblings: dict[Path, dict[Path, str]] = defaultdict(dict)
+        for folder in folders:
+            if meaning := meaning_of(folder.name):
+                siblings[folder.parent][folder] = meaning
+        telling = (each for each in siblings.values() if len(set(each.values())) > 1)
+        return {folder: meaning for each in telling for folder, meaning in each.items()}

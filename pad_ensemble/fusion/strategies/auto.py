@@ -14,7 +14,8 @@ from pad_ensemble.fusion.weights import MemberWeights, as_shares
 from pad_ensemble.metrics import eer
 
 # The candidates, from the one that trusts val least to the one that trusts it most.
-SIMPLE, BLEND, STACK = "the simple mean", "a blend of stacking and merit weights", "logistic stacking"
+EQUAL, DAMPED = "the simple mean", "a mean that damps weak members"
+BLEND, STACK = "a blend of stacking and merit weights", "logistic stacking"
 
 
 class Auto(StackingStrategy):
@@ -29,13 +30,13 @@ class Auto(StackingStrategy):
         if len(members) == 1:
             return MemberWeights.of(members, np.ones(1)), ["There is one member, so there is nothing to choose."]
         errors = self._held_out_errors(problem)
-        chosen = SIMPLE
+        chosen = EQUAL if errors else DAMPED
         for name in errors:
             if clearly_fewer(errors[name], errors[chosen], self.evidence):
                 chosen = name
         weights = self._candidates(problem, np.ones(len(problem.val.scores), dtype=bool))[chosen]
         notes = _reasons(chosen, errors)
-        if chosen == SIMPLE:
+        if chosen in (EQUAL, DAMPED):
             weak = first_few(member for member, weight in zip(members, weights, strict=True) if weight < weights.max())
             notes.append(f"Far weaker members count for less: {weak}." if weak else "Every member has the same weight.")
         return MemberWeights.of(members, weights), notes
@@ -45,11 +46,11 @@ class Auto(StackingStrategy):
         values, is_attack = problem.samples.values[rows], val.is_attack
         member_errors = _typical_errors(values, val)
         tolerated = self.weak_ratio * (member_errors.min() + self.weak_allowance)
-        simple = as_shares(tolerated / np.maximum(member_errors, tolerated))
+        damped = as_shares(tolerated / np.maximum(member_errors, tolerated))
         stacked = as_shares(self.stack(values, is_attack)[0])
         # Merit judges each member alone, so one odd subject cannot bend it as it bends a joint fit.
         merit = as_shares(np.array([1 + errors_near(column, is_attack, metric) for column in values.T]) ** -2)
-        return {SIMPLE: simple, BLEND: (stacked + merit) / 2, STACK: stacked}
+        return {EQUAL: as_shares(np.ones_like(damped)), DAMPED: damped, BLEND: (stacked + merit) / 2, STACK: stacked}
 
     def _held_out_errors(self, problem: Problem) -> dict[str, float]:
         """Each candidate's errors on rows that its weights were not fitted on. Empty where val is too small."""
@@ -71,8 +72,8 @@ def _typical_errors(values: Floats, val: ValScores) -> Floats:
 
 def _reasons(chosen: str, errors: dict[str, float]) -> list[str]:
     if not errors:
-        return [f"Chose {SIMPLE}: val is too small to cross-validate."]
-    why = "learnt weights did not make clearly fewer errors" if chosen == SIMPLE else "it made clearly fewer errors"
+        return [f"Chose {DAMPED}: val is too small to cross-validate."]
+    why = "learnt weights did not make clearly fewer errors" if chosen == EQUAL else "it made clearly fewer errors"
     counts = ", ".join(f"{count:,.1f} for {name}" for name, count in errors.items())
     return [f"Chose {chosen}: {why} on held-out folds of val.", f"Held-out errors near the operating point: {counts}."]
 

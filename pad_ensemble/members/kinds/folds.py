@@ -112,7 +112,9 @@ class Folds(Member):
         return self.copies[0].merged(self.copies)
 
     def describe(self) -> str:
-        each = ", ".join("-" if copy.held_out_auc is None else f"{copy.held_out_auc:.4f}" for copy in self.copies)
+        areas = ["-" if copy.held_out_auc is None else f"{copy.held_out_auc:.4f}" for copy in self.copies]
+        named = self.by in ("domain", "fold")
+        each = ", ".join(f"{name} {area}" if named else area for name, area in zip(self.fold_names, areas, strict=True))
         seconds, facts = sum(training.seconds for training in self.trainings), self.facts()
         return (
             f"{self.origin}, held-out AUC {self.auc:.4f} (by fold: {each}), {duration(seconds)}; {facts and facts.cost}"

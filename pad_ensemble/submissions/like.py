@@ -1,0 +1,76 @@
+"""A format that is taken from the organisers' sample submission."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from pad_ensemble.core.errors import PadError, first_few, unknown
+from pad_ensemble.core.wording import option
+from pad_ensemble.data.headers import column_key
+from pad_ensemble.data.manifest import column
+from pad_ensemble.data.score_tables import PLAIN_NAMES
+from pad_ensemble.data.tables import read_cells
+from pad_ensemble.submissions._format import Format
+from pad_ensemble.submissions._listing import count_known, is_numbers, most_known
+
+
+def format_like(
+    sample: Path, higher: Literal["attack", "live"], samples: pd.DataFrame, columns: Mapping[str, str], zipped: bool
+) -> tuple[Format, pd.DataFrame]:
+    """The format, and the sample's cells under the format's names. `columns` may name its `id` and its `score`."""
+    if sample.suffix.lower() == ".json":
+        raise PadError(f"{sample} is no table. Describe it as a {option('format')}, as celeba-spoof is.")
+    header, separator, table = read_cells(sample)
+    titles = header or [f"column {place + 1}" for place in table]
+    named = _places_named(columns, titles)
+    candidates = table[[named["id"]]] if "id" in named else table
+    known = {"sample": samples["id"], "video": column(samples, "video").replace("", None).dropna()}
+    ids = {per: most_known(candidates, names) for per, names in known.items() if len(names)}
+    per = max(ids, key=lambda per: count_known(ids[per], known[per]))
+    if not count_known(ids[per], known[per]):
+        raise PadError(
+            f"No column of {sample} holds the ids of this split, which read like '{samples['id'].iloc[0]}'. "
+            f"Check {option('split')}."
+        )
+    score = named["score"] if "score" in named else _score_place(table.drop(columns=ids[per].name), titles, sample)
+    if (meant := PLAIN_NAMES.get(column_key(titles[score]))) and meant != higher:
+        raise PadError(
+            f"{sample} calls its scores {titles[score]}, so higher means {meant}. Use {option('higher', meant)}."
+        )
+    names = {place: f"column {place + 1}" for place in table} | {ids[per].name: "id", score: "score"}
+    echoed = [titles[place] for place, name in names.items() if name not in ("id", "score")]
+    description = {
+        "columns": list(names.values()),
+        "header": header,
+        "separator": separator,
+        "zip_entry": sample.name if zipped else None,
+        "per": per,
+        "ids_may_repeat": not ids[per].is_unique,
+        "higher": higher,
+        "note": f"These columns are as they stand in {sample}: {first_few(echoed)}." if echoed else None,
+    }
+    return Format.checked(description, sample), table.rename(columns=names).drop(columns="score")
+
+
+def _places_named(columns: Mapping[str, str], titles: list[str]) -> dict[str, int]:
+    places = {column_key(title): place for place, title in enumerate(titles)}
+    for ours, theirs in columns.items():
+        if ours not in ("id", "score"):
+            raise unknown("column", ours, ["id", "score"])
+        if column_key(theirs) not in places:
+            raise unknown("column", theirs, titles)
+    return {ours: places[column_key(theirs)] for ours, theirs in columns.items()}
+
+
+def _score_place(others: pd.DataFrame, titles: list[str], sample: Path) -> int:
+    """The only column of numbers, not counting any that only numbers the rows."""
+    numeric = [place for place, cells in others.items() if is_numbers(cells)]
+    numbering = [place for place in numeric if others[place].is_unique and others[place].str.isdigit().all()]
+    if len(candidates := [place for place in numeric if place not in numbering] or numeric) != 1:
+        raise PadError(
+            f"It cannot be told which column of {sample} ({first_few(titles, 8)}) takes the scores. "
+            f"Name it with {option('column', 'score=NAME')}."
+        )
+    return int(candidates[0])
