@@ -1,6 +1,7 @@
 """Time and memory of each command as the data grows, on generated noise images and generated scores. Linux only.
 
-python benchmarks/scale.py [IMAGES...]
+python benchmarks/scale.py images [COUNT...]
+python benchmarks/scale.py scores [ROWSxMEMBERS...]
 """
 
 import os
@@ -24,7 +25,7 @@ SMALL_MEMBER = [
     "schedule.batch_size=256",
     "schedule.validations=1",
 ]
-SCORE_ROWS, SCORE_COLUMNS = 1_000_000, 12
+SIZES = {"images": ["50000", "500000"], "scores": ["100000x40", "100000x12", "1000000x12"]}
 
 
 def measured(workspace: Path, *arguments: object) -> str:
@@ -58,8 +59,8 @@ def write_images(folder: Path, count: int) -> tuple[Path, Path]:
     return folder / "manifest.csv", folder / "list.csv"
 
 
-def image_commands(folder: Path, count: int) -> dict[str, str]:
-    (manifest, listed), workspace = write_images(folder / "images", count), folder / "workspace"
+def image_commands(folder: Path, count: str) -> dict[str, str]:
+    (manifest, listed), workspace = write_images(folder / "images", int(count)), folder / "workspace"
     commands = {
         "prepare": ["prepare", manifest],
         "prepare --split test": ["prepare", listed, "--split", "test"],
@@ -77,42 +78,43 @@ def image_commands(folder: Path, count: int) -> dict[str, str]:
     return {name: measured(workspace, *arguments) for name, arguments in commands.items()}
 
 
-def score_commands(folder: Path) -> dict[str, str]:
-    rng, workspace = np.random.default_rng(0), folder / "workspace"
-    is_attack = rng.random(SCORE_ROWS) < 0.7
-    logits = rng.normal(size=(SCORE_ROWS, SCORE_COLUMNS)) + np.outer(is_attack, np.linspace(1, 2.5, SCORE_COLUMNS))
-    table = pd.DataFrame(logits.astype(np.float32)).add_prefix("member")
-    table.assign(label=np.where(is_attack, "attack", "live"), subject=table.index // SUBJECT_SIZE).to_csv(
-        folder / "val.csv", index_label="id"
-    )
+def score_commands(folder: Path, size: str) -> dict[str, str]:
+    (rows, members), rng, workspace = map(int, size.split("x")), np.random.default_rng(0), folder / "workspace"
+    is_attack = rng.random(rows) < 0.7
+    noise = 0.6 * rng.normal(size=(rows, 1)) + 0.8 * rng.normal(size=(rows, members))
+    table = pd.DataFrame((noise + np.outer(is_attack, np.linspace(2, 3.5, members))).astype(np.float32)).add_prefix("m")
+    table = table.assign(label=np.where(is_attack, "attack", "live"), subject=table.index // SUBJECT_SIZE)
+    table.to_csv(folder / "val.csv", index_label="id")
+    table.drop(columns="label").rename(index="test-{}".format).rename_axis("id").to_parquet(folder / "test.parquet")
+    (folder / "sample.csv").write_text("name,target\n" + "".join(f"test-{row},0\n" for row in range(rows)))
+    importing = ["--higher=attack", "--scale=raw"]
     commands = {
-        "import-scores": [
-            "import-scores",
-            folder / "val.csv",
-            "--split",
-            "val",
-            "--higher",
-            "attack",
-            "--scale",
-            "raw",
-        ],
-        "fuse --strategy pso-topk": ["fuse", "--strategy", "pso-topk"],
+        "import-scores, CSV": ["import-scores", folder / "val.csv", "--split=val", *importing],
+        "import-scores, Parquet": ["import-scores", folder / "test.parquet", "--split=test", *importing],
+        "fuse --strategy pso-topk": ["fuse", "--strategy=pso-topk"],
+        "fuse --exclude": ["fuse", "--exclude=m0,m1", "--as=fewer"],
         "fuse": ["fuse"],
         "evaluate": ["evaluate"],
+        "evaluate --no-refit": ["evaluate", "--no-refit"],
+        "compare, members": ["compare", "m2", "m3"],
+        "compare, fusions": ["compare", "auto", "fewer"],
+        "submit --like": ["submit", "--like", folder / "sample.csv", "--higher=live", "--out", folder / "out.csv"],
+        "export-scores": ["export-scores", "--split=val", "--out", folder / "exported.csv"],
+        "status": ["status"],
+        "remove": ["remove", "m0", "--force"],
     }
     return {name: measured(workspace, *arguments) for name, arguments in commands.items()}
 
 
-def main() -> None:
+def main(kind: str = "", *sizes: str) -> None:
+    if kind not in SIZES:
+        sys.exit(__doc__)
     columns = {}
-    for count in map(int, sys.argv[1:] or [50_000, 500_000]):
+    for size in sizes or SIZES[kind]:
         with tempfile.TemporaryDirectory() as folder:
-            columns[f"{count:,} images"] = image_commands(Path(folder), count)
-    print(pd.DataFrame(columns).to_string(), flush=True)
-    if not sys.argv[1:]:
-        with tempfile.TemporaryDirectory() as folder:
-            print(pd.DataFrame({f"{SCORE_ROWS:,} x {SCORE_COLUMNS} scores": score_commands(Path(folder))}).to_string())
+            columns[size] = (image_commands if kind == "images" else score_commands)(Path(folder), size)
+    print(pd.DataFrame(columns).to_string())
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -203,10 +203,9 @@ def test_a_tiny_val_has_no_out_of_fold_figure():
 @every_strategy
 def test_leaving_a_member_out_equals_fitting_on_the_others(strategy):
     val = replace(generated([1, 2, 3]), subjects=None)
-    refits = refit_without_each(recipe(strategy), val, METRIC, 0)
-    assert list(refits) == ["m0", "m1", "m2"]
-    assert refits["m1"] == fit_fusion(recipe(strategy), val.only(["m0", "m2"]), METRIC, 0)
-    assert refit_without_each(recipe(strategy), val.only(["m0"]), METRIC, 0) == {}
+    refits, others = dict(refit_without_each(recipe(strategy), val, METRIC, 0)), val.only(["m0", "m2"])
+    assert list(refits) == [None, "m0", "m1", "m2"]
+    assert refits["m1"].tolist() == fit_fusion(recipe(strategy), others, METRIC, 0).apply(others.scores).tolist()
 
 
 @pytest.mark.skipif("PAD_ENSEMBLE_DATA" not in os.environ, reason="PAD_ENSEMBLE_DATA does not name the real scores")

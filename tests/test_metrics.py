@@ -17,7 +17,7 @@ from pad_ensemble.metrics import (
     probability,
     tpr_at_fpr,
 )
-from pad_ensemble.metrics.roc import Tally
+from pad_ensemble.metrics.roc import tally_of
 
 SCORES = np.array([0.9, 0.8, 0.3, 0.1, 0.95, 0.9, 0.85, 0.5])
 IS_ATTACK = np.arange(8) >= 4
@@ -68,7 +68,7 @@ def test_figures_agree_with_scikit_learn(live, attack, fpr, positive):
     expected_tpr = true_rates[np.rint(false_rates * negatives) < max(1, int(fpr * negatives))][-1]
 
     assert tpr_at_fpr(scores, is_attack, fpr, positive) == pytest.approx(expected_tpr)
-    assert Tally.of(scores.astype(int), is_attack).tpr_at_fpr(fpr, positive) == pytest.approx(expected_tpr)
+    assert tally_of(scores, is_attack)[1].tpr_at_fpr(fpr, positive) == pytest.approx(expected_tpr)
     assert auc(scores, is_attack) == pytest.approx(roc_auc_score(is_attack, scores))
     assert eer(scores, is_attack) == pytest.approx(np.interp(1, false_rates + true_rates, false_rates))
 

@@ -10,7 +10,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, mod
 from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.fusion.normalisers import Normalised, Normaliser
-from pad_ensemble.fusion.scores import checked_scores
+from pad_ensemble.fusion.scores import checked_scores, in_blocks
 from pad_ensemble.fusion.strategy import Rule, find_strategy
 
 
@@ -38,7 +38,7 @@ class FittedFusion(Settings):
 
     def apply(self, scores: ArrayLike) -> Floats:
         """p_attack for each row of `scores`, whose columns follow `members`."""
-        return self.rule.apply(self.normalised(self._checked(scores)))
+        return np.concatenate([self.rule.apply(self.normalised(block)) for block in in_blocks(self._checked(scores))])
 
     def weights(self) -> dict[str, float]:
         """The weight of each member, or of each rank. They sum to 1."""
@@ -51,7 +51,7 @@ class FittedFusion(Settings):
 
     def branch_counts(self, scores: ArrayLike) -> dict[str, int]:
         """How many samples take each branch of the rule. Empty where it has none."""
-        return self.rule.branch_counts(self.normalised(self._checked(scores)))
+        return self.rule.branch_counts(self.normalised(self._checked(scores))) if self.rule.has_branches else {}
 
     def may_be_hard(self, members: Sequence[str], scores: Floats) -> Flags:
         """The samples that may be hard cases, as far as the scores of `members` tell. Those must never pass as live."""
@@ -60,7 +60,7 @@ class FittedFusion(Settings):
     def hard_cases(self, scores: Floats) -> Flags:
         """The samples that the rule cannot judge. A NaN means an early exit, which a hard case never takes."""
         complete, is_hard = ~np.isnan(scores).any(axis=1), np.zeros(len(scores), dtype=bool)
-        if type(self.rule).may_be_hard is not Rule.may_be_hard:  # Most rules have none, and need not normalise for it.
+        if self.rule.has_branches:
             is_hard[complete] = self.may_be_hard(self.members, scores[complete])
         return is_hard
 
@@ -70,4 +70,4 @@ class FittedFusion(Settings):
     def normalised(self, table: Floats) -> Normalised:
         # Rules are fitted on members in order of name.
         by_name = tuple(sorted(self.members))
-        return Normalised.of(table[:, [self.members.index(member) for member in by_name]], by_name, self.normalisers)
+        return Normalised.of(table.T[list(map(self.members.index, by_name))].T, by_name, self.normalisers)

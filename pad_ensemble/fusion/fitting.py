@@ -1,23 +1,26 @@
 """Fitting a recipe on val: on all of it, fold by fold, and with each member left out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from pad_ensemble.core.arrays import Codes, Floats
+from pad_ensemble.core.arrays import Codes, Flags, Floats
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.threads import prefetched
 from pad_ensemble.fusion.choosing import chosen_members
 from pad_ensemble.fusion.fitted import FittedFusion
 from pad_ensemble.fusion.normalisers import Normalised, fit_normalisers
 from pad_ensemble.fusion.recipe import FusionRecipe
 from pad_ensemble.fusion.sampling import held_out_folds, repeats_for, standard_order, thinned
-from pad_ensemble.fusion.scores import ValScores
+from pad_ensemble.fusion.scores import ValScores, in_blocks
 from pad_ensemble.fusion.strategy import Problem
 from pad_ensemble.metrics import Metric
 from pad_ensemble.metrics.arrays import require_both_classes
 
 # More rows than this cost time and hardly move a few dozen weights.
 MOST_PER_CLASS = 100_000
+# Fits that only measure are many, so they take fewer.
+MOST_TO_MEASURE = 8000
 
 
 def fit_fusion(
@@ -36,22 +39,43 @@ def out_of_fold(
     """
     val, order = _fusable(val)
     ranks = np.empty((repeats_for(val), len(order)))
+
+    def fused_without(held_out: Flags) -> Floats:
+        rest = np.flatnonzero(~held_out)
+        fitter = _Fitter(recipe, val.rows(rest[thinned(val.is_attack[rest], MOST_TO_MEASURE)]), metric, seed)
+        fusion = fitter.fit(val.members, choose)
+        return fusion.apply(val.only(fusion.members).scores)
+
     for repeat, own in enumerate(ranks):
         if not (folds := held_out_folds(val.is_attack, val.subjects, repeat)):
             return None
-        for held_out in folds:
-            fusion = _Fitter(recipe, val.rows(~held_out), metric, seed).fit(val.members, choose)
-            fused = fusion.apply(val.only(fusion.members).scores)
+        for held_out, fused in _each_with(fused_without, folds):
             own[order[held_out]] = np.searchsorted(np.sort(fused), fused[held_out]) / len(order)
     return ranks
 
 
-def refit_without_each(recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0) -> dict[str, FittedFusion]:
-    """For each member, the recipe fitted on the others. Empty where there is only one."""
-    if len(val.members) == 1:
-        return {}
-    fitter = _Fitter(recipe, _fusable(val)[0], metric, seed)
-    return {absent: fitter.fit([member for member in val.members if member != absent]) for absent in val.members}
+def refit_without_each(
+    recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int = 0
+) -> Iterator[tuple[str | None, Floats]]:
+    """Val's fused scores with all members (under None), and then with the recipe fitted without each in turn."""
+    fitter = _Fitter(recipe, _fusable(val)[0], metric, seed, MOST_TO_MEASURE)
+    blocks = [Normalised.of(block, val.members, fitter.normalisers) for block in in_blocks(val.scores)]
+
+    def fused_without(absent: str | None) -> Floats:
+        others = [member for member in sorted(val.members) if member != absent]
+        rule = fitter.fit(others).rule
+        return np.concatenate([rule.apply(block.only(others)) for block in blocks])
+
+    absentees = [None, *(val.members if len(val.members) > 1 else ())]
+    return _each_with(fused_without, absentees)
+
+
+def _each_with[Item](fit: Callable[[Item], Floats], items: Sequence[Item]) -> Iterator[tuple[Item, Floats]]:
+    """One fit on each core. The matrix library's own threads would only wait for each other."""
+    from threadpoolctl import threadpool_limits  # The install that only predicts does without it.
+
+    with threadpool_limits(1, "blas"):
+        yield from zip(items, prefetched(fit, items), strict=True)
 
 
 def _fusable(val: ValScores) -> tuple[ValScores, Codes]:
@@ -70,15 +94,18 @@ def _fusable(val: ValScores) -> tuple[ValScores, Codes]:
 class _Fitter:
     """Fits the normalisers once, and then a rule for any choice of members."""
 
-    def __init__(self, recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int) -> None:
+    def __init__(
+        self, recipe: FusionRecipe, val: ValScores, metric: Metric, seed: int, most: int = MOST_PER_CLASS
+    ) -> None:
         self.recipe, self.metric, self.seed = recipe, metric, seed
-        self.val = val.rows(thinned(val.is_attack, MOST_PER_CLASS))
+        self.val = val.rows(thinned(val.is_attack, most))
         self.normalisers = fit_normalisers(recipe.normalise, self.val)
+        self.samples = Normalised.of(self.val.scores, self.val.members, self.normalisers)
         kept, count = len(self.val.scores), len(val.scores)
         self.notes = [f"Fitted on {kept:,} samples spread evenly over val's {count:,}."] if kept < count else []
 
     def _fused_from(self, members: Sequence[str]) -> Floats:
-        return self.fit(members).apply(self.val.only(members).scores)
+        return self.fit(members).rule.apply(self.samples.only(sorted(members)))
 
     def fit(self, members: Sequence[str], choose: bool = False) -> FittedFusion:
         left_out: list[str] = []
@@ -87,7 +114,7 @@ class _Fitter:
             members = [member for member in members if member in kept]
         val = self.val.only(sorted(members))
         normalisers = {member: self.normalisers[member] for member in members}
-        problem = Problem(val, Normalised.of(val.scores, val.members, normalisers), self.metric, self.seed)
+        problem = Problem(val, self.samples.only(val.members), self.metric, self.seed)
         rule, notes = self.recipe.build().fit(problem)
         if constant := [member for member, scores in zip(val.members, val.scores.T, strict=True) if not np.ptp(scores)]:
             notes.append(f"Members that tell nothing, being constant on val: {first_few(constant)}.")

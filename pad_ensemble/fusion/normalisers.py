@@ -1,7 +1,7 @@
 """Maps that put members on a common scale. Each is fitted on val and rises strictly, also beyond val's range."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from pydantic import Field
 from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.fusion.logistic import fit_logistic
+from pad_ensemble.fusion.sampling import thinned
 from pad_ensemble.fusion.scores import Scale, ValScores
 from pad_ensemble.metrics import logit, probability
 
@@ -18,6 +19,8 @@ Normalisation = Literal["min-max", "rank", "logit", "spread"]
 # Val's range maps to MARGIN .. 1 - MARGIN, which leaves room to keep the order of the scores beyond it.
 MARGIN = 1e-4
 RANK_KNOTS = 33
+# Of each class. More would not move a slope and an offset.
+MOST_TO_CALIBRATE = 8000
 # A member that val finds useless still keeps its order, within this many logits of a constant.
 MIN_REACH = 1e-3
 # Raw scores count in full up to about this many spreads from their centre, and logarithmically further out.
@@ -121,12 +124,17 @@ class Normalised:
         columns = [normalisers[member].apply(column) for member, column in zip(members, scores.T, strict=True)]
         return cls(members, scores, np.stack(columns).T, normalisers[members[0]].kind == "logit")
 
+    def only(self, members: Sequence[str]) -> Self:
+        columns = list(map(self.members.index, members))
+        return replace(self, members=tuple(members), scores=self.scores.T[columns].T, values=self.values.T[columns].T)
+
     def as_probability(self, values: Floats) -> Floats:
         """`values`, or a weighted mean of them, in 0 to 1."""
         return probability(values) if self.are_logits else values
 
 
 def fit_normalisers(kind: Normalisation, val: ValScores) -> dict[str, Normaliser]:
+    val = val.rows(thinned(val.is_attack, MOST_TO_CALIBRATE)) if kind == "logit" else val
     columns = zip(val.members, val.scores.T, val.scales, strict=True)
     return {member: NORMALISERS[kind](scores, scale, val.is_attack) for member, scores, scale in columns}
 

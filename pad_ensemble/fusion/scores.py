@@ -19,6 +19,7 @@ Scale = Literal["probability", "raw"]
 INVERTED_BELOW_AUC = 0.4
 # A float32 logit carries about seven digits, and a network's sums round away the last two.
 ROUNDING_NOISE = 1e-5
+BLOCK_ROWS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,11 @@ class ValScores:
         subjects = None if self.subjects is None else self.subjects[chosen]
         types = None if self.attack_types is None else self.attack_types[chosen]
         return replace(
-            self, scores=self.scores[chosen], is_attack=self.is_attack[chosen], subjects=subjects, attack_types=types
+            self,
+            scores=rows_of(self.scores, chosen),
+            is_attack=self.is_attack[chosen],
+            subjects=subjects,
+            attack_types=types,
         )
 
     def without_noise(self) -> Self:
@@ -54,9 +59,21 @@ class ValScores:
         return replace(self, scores=np.where(noisy, self.scores.min(axis=0), self.scores)) if any(noisy) else self
 
     def only(self, members: Sequence[str]) -> Self:
+        if tuple(members) == self.members:
+            return self
         columns = [self.members.index(member) for member in members]
         scales = tuple(self.scales[column] for column in columns)
-        return replace(self, members=tuple(members), scales=scales, scores=self.scores[:, columns])
+        return replace(self, members=tuple(members), scales=scales, scores=self.scores.T[columns].T)
+
+
+def rows_of(table: Floats, chosen: Codes | Flags | slice) -> Floats:
+    """`table[chosen]`, with each column in one piece, since nearly all work on scores goes member by member."""
+    return table[chosen] if isinstance(chosen, slice) else table.T.take(np.arange(len(table))[chosen], axis=1).T
+
+
+def in_blocks(table: Floats) -> list[Floats]:
+    """Its rows, so few at a time that work on them stays in the processor's cache."""
+    return [table[start : start + BLOCK_ROWS] for start in range(0, max(len(table), 1), BLOCK_ROWS)]
 
 
 def checked_scores(scores: ArrayLike, members: Sequence[str], scales: Sequence[Scale]) -> Floats:

@@ -40,6 +40,11 @@ class Rule(Settings):
     def shares(self) -> dict[str, float]:
         """The weight of each member or rank. They sum to 1."""
 
+    @property
+    def has_branches(self) -> bool:
+        """Whether it has its own `branch_counts` or `may_be_hard`. For any other rule, that work is spared."""
+        return type(self).branch_counts is not Rule.branch_counts or type(self).may_be_hard is not Rule.may_be_hard
+
     def branch_counts(self, samples: Normalised) -> dict[str, int]:
         return {}
 

@@ -11,6 +11,7 @@ from pad_ensemble.core.arrays import Codes, Flags, Floats, Words
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.data.groups import grouping, named_groups, video_codes
 from pad_ensemble.data.manifest import attack_flags, attack_types
+from pad_ensemble.fusion.scores import rows_of
 from pad_ensemble.inference.quality import Declined
 from pad_ensemble.members.fused import fitted_on
 from pad_ensemble.members.held_out import held_out
@@ -137,20 +138,21 @@ def scored_models(
     involved |= {name: Roster(workspace)[name] for fusion in fusions for name in fusion.members if name not in involved}
     table, column_of = member_scores(workspace, list(involved.values()), selection, device), list(involved).index
     readable, judged = np.asarray(~np.isnan(table).any(axis=1)), cache(lambda rows: Judged(rows.samples))
+    kept = slice(None) if readable.all() else readable
     reported = judged(selection) if readable.all() else Judged(selection.samples[readable])
 
     def scores_of(names: Sequence[str], rows: Selection) -> Floats:
         if rows is selection:
-            return table[:, list(map(column_of, names))]
+            return table.T[list(map(column_of, names))].T
         return member_scores(workspace, [involved[name] for name in names], rows, device)
 
     models = []
     for member in members:
         rows = held_out(workspace, [member])
         scores, own = (scores_of([member.name], each)[:, 0] for each in (selection, rows))
-        models.append(Scored(member.name, "member", reported, scores[readable], judged(rows), own))
+        models.append(Scored(member.name, "member", reported, scores[kept], judged(rows), own))
     for fusion in fusions:
-        rows, inputs = fitted_on(workspace, fusion), scores_of(fusion.members, selection)[readable]
+        rows, inputs = fitted_on(workspace, fusion), rows_of(scores_of(fusion.members, selection), kept)
         scores, counted = fusion.fitted.apply(inputs), rows.counted(fusion.settings.balance)
         own = scores if rows is selection else fusion.fitted.apply(scores_of(fusion.members, rows))
         fitted_to = judged(rows) if isinstance(counted, slice) else Judged(rows.samples.iloc[counted])

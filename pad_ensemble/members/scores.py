@@ -40,7 +40,7 @@ def row_scores(
     """rows x members: a clip has a score for each of its frames."""
     for member in members:
         refuse_for(why_unscorable(workspace, member, selection.splits))
-    roster, table, start = Roster(workspace), np.empty((len(selection.rows), len(members))), 0
+    roster, table, start = Roster(workspace), np.empty((len(selection.rows), len(members)), order="F"), 0
     for split in selection.splits:
         missing = [member for member in members if not roster.has_scores(member, split)]
         computed = _computed(workspace, missing, split, device) if missing else {}

@@ -12,7 +12,7 @@ from pad_ensemble.core.arrays import Codes, Flags, Floats
 from pad_ensemble.metrics.arrays import measurable
 from pad_ensemble.metrics.decisions import decision_rates, sample_kinds, wrong_decisions
 from pad_ensemble.metrics.metric import Metric
-from pad_ensemble.metrics.roc import Tally
+from pad_ensemble.metrics.roc import Tally, tally_of
 
 BAND_GROWTH = 1.03
 # More groups than this are drawn in random bundles, whose sums vary just as those of single groups would.
@@ -122,15 +122,13 @@ def _classes_behind(figure: str, metric: Metric) -> list[bool]:
 
 def _score_bands(scores: Floats, is_attack: Flags, metric: Metric) -> Codes:
     """Each sample's band of neighbouring scores: about a thousand bands at most, however many samples there are."""
-    _, levels = np.unique(scores, return_inverse=True)
+    distinct, tally = tally_of(scores, is_attack)
     # A run of one class merges with no loss: no figure depends on the order inside it.
-    tally = Tally.of(levels, is_attack)
     classes = np.sign(tally.attack) - np.sign(tally.live)
-    starts_run = (classes[1:] != classes[:-1]) | (classes[1:] == 0)
-    runs = np.concatenate([[0], starts_run.cumsum()])[levels]
+    runs = np.flatnonzero(np.append(True, (classes[1:] != classes[:-1]) | (classes[1:] == 0)))
     # Runs stay apart near the two operating points. Further off, a band spans 3% of its distance from them.
-    tally = Tally.of(runs, is_attack)
-    distances = (BAND_GROWTH ** np.arange(np.log(len(tally.live) + 1) / np.log(BAND_GROWTH))).astype(np.int64)
+    tally = Tally(np.add.reduceat(tally.live, runs), np.add.reduceat(tally.attack, runs))
+    distances = (BAND_GROWTH ** np.arange(np.log(len(runs) + 1) / np.log(BAND_GROWTH))).astype(np.int64)
     centres = [tally.eer_level(), tally.tpr_level(metric.fpr, metric.positive)]
     edges = np.unique(np.add.outer(centres, np.concatenate([-distances, [0], distances])))
-    return np.searchsorted(edges[edges > 0], np.arange(len(tally.live)), side="right")[runs]
+    return np.searchsorted(distinct[runs[edges[(edges > 0) & (edges < len(runs))]]], scores, side="right")

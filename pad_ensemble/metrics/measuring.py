@@ -15,7 +15,7 @@ from pad_ensemble.metrics.decisions import (
     wrong_decisions,
 )
 from pad_ensemble.metrics.metric import Metric
-from pad_ensemble.metrics.roc import auc, eer
+from pad_ensemble.metrics.roc import tally_of
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,11 @@ def measure(
     type_names, kinds = sample_kinds(labels, attack_types)
     errors, totals = counts_by_kind(kinds, wrong_decisions(values, labels, threshold, uncertain))
     rates = {name: float(rate) for name, rate in decision_rates(errors, totals, metric.worst_type).items()}
+    tally = tally_of(values, labels)[1]
     return Metrics(
         metric=rates["acer"] if metric.name == "acer" else metric.value(values, labels),
-        auc=auc(values, labels),
-        eer=eer(values, labels),
+        auc=float(tally.auc()),
+        eer=float(tally.eer()),
         apcer_by_type=dict(zip(type_names, (errors[FIRST_TYPE:] / totals[FIRST_TYPE:]).tolist(), strict=True)),
         accepted_attacks=int(errors.sum() - errors[LIVE]),
         attacks=int(labels.sum()),

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self, get_args
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,7 @@ def positive_high(scores: Floats, is_attack: Flags, positive: Positive) -> tuple
     """The positives' and the negatives' scores (samples on the last axis), signed so that positives are high."""
     if positive not in get_args(Positive):
         raise unknown("positive class", positive, get_args(Positive))
-    attack, live = scores[..., is_attack], scores[..., ~is_attack]
+    attack, live = scores.compress(is_attack, axis=-1), scores.compress(~is_attack, axis=-1)
     return (attack, live) if positive == "attack" else (-live, -attack)
 
 
@@ -44,11 +44,6 @@ class Tally:
 
     live: Codes
     attack: Codes
-
-    @classmethod
-    def of(cls, levels: Codes, is_attack: Flags) -> Self:
-        size = levels.max() + 1
-        return cls(np.bincount(levels[~is_attack], minlength=size), np.bincount(levels[is_attack], minlength=size))
 
     @cached_property
     def error_rates(self) -> tuple[Floats, Floats]:
@@ -87,7 +82,7 @@ class Tally:
 
 def auc(scores: ArrayLike, is_attack: ArrayLike) -> float:
     """The chance that an attack outscores a live sample. A tie counts half."""
-    return float(_tally(scores, is_attack)[1].auc())
+    return float(tally_of(scores, is_attack)[1].auc())
 
 
 def chance_auc_error(is_attack: Flags) -> float:
@@ -98,7 +93,7 @@ def chance_auc_error(is_attack: Flags) -> float:
 
 def eer(scores: ArrayLike, is_attack: ArrayLike) -> float:
     """The rate at which APCER equals BPCER, on the ROC curve drawn with straight lines."""
-    return float(_tally(scores, is_attack)[1].eer())
+    return float(tally_of(scores, is_attack)[1].eer())
 
 
 def eer_threshold(scores: ArrayLike, is_attack: ArrayLike) -> float:
@@ -115,16 +110,20 @@ def eer_threshold(scores: ArrayLike, is_attack: ArrayLike) -> float:
 
 def operating_points(scores: ArrayLike, is_attack: ArrayLike) -> tuple[Floats, Floats, Floats]:
     """Rising thresholds, with the APCER and BPCER of each: the lowest score, each midpoint, and one above all."""
-    distinct, tally = _tally(scores, is_attack)
+    distinct, tally = tally_of(scores, is_attack)
     # Between neighbouring floats the midpoint may round down onto the lower one.
     middles = np.maximum(distinct[:-1] / 2 + distinct[1:] / 2, np.nextafter(distinct[:-1], np.inf))
     return np.concatenate([distinct[:1], middles, np.nextafter(distinct[-1:], np.inf)]), *tally.error_rates
 
 
-def _tally(scores: ArrayLike, is_attack: ArrayLike) -> tuple[Floats, Tally]:
+def tally_of(scores: ArrayLike, is_attack: ArrayLike) -> tuple[Floats, Tally]:
+    """The distinct scores, lowest first, and the samples at each."""
     values, labels = measurable(scores, is_attack)
-    distinct, levels = np.unique(values, return_inverse=True)
-    return distinct, Tally.of(levels, labels)
+    # Sorting values is several times faster than finding the order of the samples.
+    ranked, attacks = np.sort(values), np.sort(values.compress(labels))
+    ends = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
+    attack = np.bincount(np.searchsorted(ranked[ends], attacks), minlength=len(ends))
+    return ranked[ends], Tally(np.diff(ends, prepend=-1) - attack, attack)
 
 
 def _share_below(counts: Codes) -> Floats:

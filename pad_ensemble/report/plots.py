@@ -18,7 +18,7 @@ from scipy.special import ndtri
 
 from pad_ensemble.core.arrays import Flags, Floats, as_floats
 from pad_ensemble.metrics import logit
-from pad_ensemble.metrics.roc import Tally
+from pad_ensemble.metrics.roc import tally_of
 from pad_ensemble.report.contents import Measured, Model, Part
 from pad_ensemble.report.pictures import data_uri
 from pad_ensemble.workspace.records import Training
@@ -70,7 +70,7 @@ def roc_and_det(measured: Measured) -> tuple[str, str]:
 
 def error_curve(scores: Floats, is_attack: Flags) -> tuple[Floats, Floats]:
     """APCER and BPCER at rising thresholds: under two thousand points, however many samples there are."""
-    rates = np.array(Tally.of(np.unique(scores, return_inverse=True)[1], is_attack).error_rates)
+    rates = np.array(tally_of(scores, is_attack)[1].error_rates)
     moves = np.diff(np.floor(_deviates(rates) / CURVE_STEP)).any(axis=0)
     apcer, bpcer = rates[:, np.append(moves, True) | np.insert(moves, 0, True)]
     return apcer, bpcer

@@ -9,11 +9,11 @@ import pandas as pd
 
 from pad_ensemble.core.arrays import Flags
 from pad_ensemble.core.errors import PadError, first_few, unknown
-from pad_ensemble.core.progress import log
+from pad_ensemble.core.progress import progress_bar
 from pad_ensemble.core.roles import HELD_OUT, VAL
 from pad_ensemble.data.manifest import has
 from pad_ensemble.data.notebook import Tabular, frame_of
-from pad_ensemble.fusion import FittedFusion, refit_without_each
+from pad_ensemble.fusion import refit_without_each
 from pad_ensemble.members.declines import declines
 from pad_ensemble.members.fused import fitted_on, holding_out, select
 from pad_ensemble.members.fusions import why_stale
@@ -178,10 +178,9 @@ def _contributions(workspace: Workspace, fusion: Fusion, metric: Metric) -> tupl
         return None, {}
     recipe, rows = fusion.settings, fitted_on(workspace, fusion)
     val = val_scores(workspace, Roster(workspace).named(fusion.members), rows).rows(rows.counted(recipe.balance))
-    log.info(f"Refitting {fusion.name} without each of its {len(fusion.members)} members")
-
-    def value(fitted: FittedFusion) -> float:
-        return metric.value(fitted.apply(val.only(fitted.members).scores), val.is_attack, val.attack_types)
-
-    refitted = refit_without_each(recipe, val, fusion.metric, fusion.seed)
-    return value(fusion.fitted), {name: value(fitted) for name, fitted in refitted.items()}
+    figures: dict[str | None, float] = {}
+    with progress_bar(f"refitting {fusion.name}", len(fusion.members) + 1, "fit") as bar:
+        for absent, fused in refit_without_each(recipe, val, fusion.metric, fusion.seed):
+            figures[absent] = metric.value(fused, val.is_attack, val.attack_types)
+            bar.update()
+    return figures[None], {name: figures[name] for name in fusion.members}

@@ -7,6 +7,7 @@ from typing import Any
 
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.files import file_name
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import VAL
@@ -62,6 +63,8 @@ def fuse(
     """Fit a built-in strategy or a TOML recipe on the rows that all members hold out, and make it current."""
     options = options or FuseOptions()
     recipe = load_fusion_recipe(strategy, options.changes)
+    if name:
+        file_name("fusion", name)
     metric = chosen_metric(workspace.splits.dataset().metric, options.metric, options.positive)
     workspace.splits.select(VAL)  # Having no val is the first thing to say.
     members = _chosen_members(workspace, options.members, options.exclude)

@@ -4,12 +4,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from pad_ensemble.core.arrays import evenly_spaced
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.wording import option
 from pad_ensemble.data.headers import column_key, is_number
 from pad_ensemble.data.ids import ID_NAMES, places
 from pad_ensemble.data.tables import WHOLE_LINE, read_list, read_table
 from pad_ensemble.submissions._format import Format
+
+CELLS_TRIED = 5000
 
 
 def read_listing(file: Path, form: Format, known: pd.Series) -> pd.DataFrame:
@@ -60,4 +63,6 @@ def most_known(table: pd.DataFrame, known: pd.Series) -> pd.Series:
 
 
 def count_known(cells: pd.Series, known: pd.Series) -> int:
-    return int((places(cells.drop_duplicates(), known.drop_duplicates()) >= 0).sum())
+    """Of a few thousand of the cells at most."""
+    some = cells.iloc[evenly_spaced(len(cells), CELLS_TRIED)].drop_duplicates()
+    return int((places(some, known if known.is_unique else known.drop_duplicates()) >= 0).sum())
