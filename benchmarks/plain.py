@@ -75,6 +75,18 @@ class Files(Dataset):
         return torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1))), int(self.is_attack[row])
 
 
+class SeveralPatches(Files):
+    """What a user could do by hand: `count` patches from each decode, with no buffer to shuffle them."""
+
+    count = 32
+
+    def __getitem__(self, row: int) -> tuple[Tensor, int]:
+        image, size = cv2.imread(self.paths[row], cv2.IMREAD_COLOR_RGB), self.views.size
+        corners = (torch.rand(self.count, 2) * (torch.tensor(image.shape[:2]) - size + 1)).long().tolist()
+        patches = np.stack([image[top : top + size, left : left + size] for top, left in corners])
+        return torch.from_numpy(patches).permute(0, 3, 1, 2).contiguous() / 255, int(self.is_attack[row])
+
+
 def _augmented(pixels: np.ndarray, settings: Augment, draws: list[float]) -> np.ndarray:
     size, (flip, cut, top, left, *rest) = len(pixels), draws
     angle, zoom, brightness, contrast, saturation, _ = (2 * draw - 1 for draw in rest)
@@ -100,6 +112,7 @@ def loader(files: Files, batch_size: int, batches: int, device: torch.device) ->
 
 def training(learner: Learner, batches: DataLoader, device: torch.device) -> Callable[[], None]:
     """One step for each call, with the member's own losses and torch's default AdamW."""
+    learner.has_wide_layers = False  # Or it would get our Winograd convolutions.
     optimiser, stream = torch.optim.AdamW(learner.train().parameters(), 1e-4), iter(batches)
 
     def step() -> None:

@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing import get_context
 
 import numpy as np
@@ -77,14 +77,23 @@ class Setup:
         return items * calls / (time.perf_counter() - started)
 
 
-def ours(setup: Setup) -> dict[object, object]:
-    resolve_device(str(setup.device))
-    batches, numbers = setup.trainer("light32").batches, iter(range(10**9))
+def loading_rate(setup: Setup) -> float:
+    """With no spoiling of patches, which the baseline does not do either."""
+    plain_views = setup.changes | {"augment.degrade_chance": 0, "augment.junk_chance": 0}
+    batches, numbers = replace(setup, changes=plain_views).trainer("light32").batches, iter(range(10**9))
 
     def load() -> None:
         to_images(torch.from_numpy(batches.gather(next(numbers), LOADING_BATCH).pixels), batches.per_white)
 
-    results: dict[object, object] = {"loading": setup.rate(load, LOADING_BATCH)}
+    return setup.rate(load, LOADING_BATCH)
+
+
+def ours(setup: Setup) -> dict[object, object]:
+    resolve_device(str(setup.device))
+    results: dict[object, object] = {
+        "loading": loading_rate(setup),
+        "loading, no store": loading_rate(replace(setup, root=f"{setup.root}-no-store")),
+    }
     for name in setup.members:
         trainer = setup.trainer(name)
         rows, store, raw = setup.rows_to_score(trainer), trainer.batches.store, trainer.raw_batches()
@@ -102,6 +111,10 @@ def baseline(setup: Setup) -> dict[object, object]:
     files = plain.Files(paths, batches.labels.is_attack, batches.views, None)
     loading = iter(plain.loader(files, LOADING_BATCH, ENDLESS, setup.device))
     results: dict[object, object] = {"loading": setup.rate(loading.__next__, LOADING_BATCH)}
+    results["loading, no store"] = results["loading"]
+    several = plain.SeveralPatches(paths, batches.labels.is_attack, batches.views, None)
+    loading = iter(plain.loader(several, LOADING_BATCH // several.count, 10 * ENDLESS, setup.device))
+    results["loading, several"] = setup.rate(loading.__next__, LOADING_BATCH)
     del loading
     for name in setup.members:
         trainer = setup.trainer(name)
@@ -141,8 +154,9 @@ def main() -> None:
         for name in built_in("models")
         if (recipe := load_member_recipe(name)).views.planes == ("rgb",) and recipe.kind == "trained"
     ]
-    with tempfile.TemporaryDirectory() as root:
-        pad.prepare(pad.Workspace(root), given.manifest)
+    with tempfile.TemporaryDirectory() as folder:
+        pad.prepare(pad.Workspace(root := f"{folder}/work"), given.manifest)
+        pad.prepare(pad.Workspace(f"{root}-no-store"), given.manifest, options=pad.PrepareOptions(store=False))
         setup, sides = Setup(root, members, torch.device(given.device), parse_changes(given.set)), []
         # A process each, so that the baseline gains nothing from the way we set up the allocator.
         for side in (baseline, ours):
@@ -155,7 +169,9 @@ def main() -> None:
         theirs, mine = (side[key] for side in sides)
         return f"{theirs:,.1f} | {mine:,.1f} | {mine / theirs:.1f}x"
 
-    print(f"Batches of 32 px patches a second, plain | ours | ratio: {compared('loading')}\n")
+    print(f"Batches of 32 px patches a second, plain | ours | ratio: {compared('loading')}")
+    print(f"With no store: {compared('loading, no store')}")
+    print(f"The baseline, given 32 patches from each decode too: {sides[0]['loading, several']:,.1f}\n")
     print("| member | precision | training: plain | ours | ratio | scoring: plain | ours | ratio | gap in logits |")
     print("|---" * 9 + "|")
     for name in members:

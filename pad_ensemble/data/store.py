@@ -61,6 +61,7 @@ class Store(ABC):
 
     index: dict[str, Codes]
     whole_images: Codes
+    decodes_on_the_fly = False
 
     @abstractmethod
     def faces(self, row: int, modalities: Collection[str]) -> dict[str, Face]:
@@ -97,7 +98,7 @@ class PixelStore(Store):
         self.whole_images = self.index.pop(WHOLE_IMAGES)
         self.sizes, self.keys = self.index.pop(SIZES, None), self.index.pop(KEYS, None)
         self.file = folder / PIXELS_FILE
-        self.files = None if stored else ImageFiles(samples, margin)
+        self.files, self.decodes_on_the_fly = None if stored else ImageFiles(samples, margin), not stored
         # Each image is compared with its digest the first time that it is read.
         self.unchecked = {modality: bytearray([True]) * len(self) for modality in self.index}
         if stored:
@@ -154,7 +155,7 @@ class JoinedStore(Store):
         self.store_of_row = np.repeat(np.arange(len(stores)), lengths)[chosen]
         self.row_in_store = np.concatenate([np.arange(length) for length in lengths])[chosen]
         self.whole_images = np.concatenate([store.whole_images for store in stores])[chosen]
-        self.index = {}
+        self.index, self.decodes_on_the_fly = {}, any(store.decodes_on_the_fly for store in stores)
         for modality in dict.fromkeys(modality for store in stores for modality in store.index):
             entries = [store.index.get(modality, np.zeros_like(store.index["rgb"])) for store in stores]
             self.index[modality] = np.concatenate(entries)[chosen]

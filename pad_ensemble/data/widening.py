@@ -22,6 +22,7 @@ class WidenedStore(Store):
     def __init__(self, prepared: PixelStore, folder: Path, samples: pd.DataFrame, margin: float) -> None:
         self.index, self.whole_images = prepared.index, prepared.whole_images
         self.wider = PixelStore(folder, samples, margin, stored=(folder / PIXELS_FILE).exists())
+        self.decodes_on_the_fly = self.wider.decodes_on_the_fly
 
     def faces(self, row: int, modalities: Collection[str]) -> dict[str, Face]:
         return self.wider.faces(row, modalities)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import cv2
 import numpy as np
 
+from pad_ensemble.core.arrays import Floats
 from pad_ensemble.imaging.faces import TIGHT, Box, Face, Pixels
 from pad_ensemble.imaging.views import Views
 
@@ -41,6 +42,15 @@ def training_view(
     """The view at a place given in 0-1. `modalities` may add target maps, which so get the same geometry."""
     canvas = _canvas(views, faces, modalities)
     return canvas if views.kind != "patch" else _patch(_enlarged(canvas, views), views.size, down, across)
+
+
+def training_patches(
+    views: Views, faces: Mapping[str, Face], modalities: Sequence[str], places: Floats
+) -> list[Pixels]:
+    """`training_view` for each of several places, which are rows of down and across."""
+    canvas = _enlarged(_canvas(views, faces, modalities), views)
+    corners = (places * (np.array(canvas.shape[:2]) - views.size)).round().astype(int).tolist()
+    return [canvas[top : top + views.size, left : left + views.size] for top, left in corners]
 
 
 def mirrored_to(pixels: Pixels, size: int) -> Pixels:

@@ -22,6 +22,7 @@ from pad_ensemble.training.augmentation.on_device import augmented
 from pad_ensemble.training.augmentation.simulating import simulated
 from pad_ensemble.training.augmentation.transforms import Transforms
 from pad_ensemble.training.labels import MAP_MODALITIES, Labels
+from pad_ensemble.training.patch_buffer import PatchBuffer, patches_per_decode
 from pad_ensemble.training.sampling import BalancedSampler
 
 
@@ -57,21 +58,24 @@ class Batches:
         self.dtype = np.uint16 if any(levels[modality].bits == 16 for modality in self.modalities) else np.uint8
         self.per_white = per_channel([levels[modality].white for modality in self.modalities])
         self.transforms = Transforms(augment.transforms)
+        self._buffer: PatchBuffer | None = None
         if (augment.transforms or any(augment.simulate.values())) and "rgb" not in views.planes:
             raise PadError("augment.transforms and augment.simulate change colour images, and views.planes has none.")
 
     def __len__(self) -> int:
         return len(self.store)
 
+    def spare_decoding(self, epochs: float) -> None:
+        """For a run of this length: where images are decoded on the fly, each decode gives several patches."""
+        if self.views.kind == "patch" and self.store.decodes_on_the_fly and (patches := patches_per_decode(epochs)) > 1:
+            self._buffer = PatchBuffer(
+                self.store, self.sampler, self.views, self.modalities, self.dtype, patches, self.augment.flip
+            )
+
     def gather(self, number: int, size: int) -> RawBatch:
         """The host's part: raw pixels from the store."""
-        rows, rng = self.sampler.rows(number, size), np.random.default_rng([self.sampler.seed, 0, number])
-        pixels = np.empty((size, self.views.size, self.views.size, 3 * len(self.modalities)), dtype=self.dtype)
-        for slot, row, (down, across, coin) in zip(pixels, rows.tolist(), rng.random((size, 3)).tolist(), strict=True):
-            view = training_view(self.views, self.store.faces(row, self.modalities), self.modalities, down, across)
-            slot[:] = view
-            if self.augment.flip and coin < 0.5:
-                cv2.flip(slot, 1, slot)
+        rng = np.random.default_rng([self.sampler.seed, 0, number])
+        rows, pixels = self._buffer.batch(number, size) if self._buffer else self._views(number, size, rng)
         is_simulated = np.zeros(size, dtype=bool)
         if "rgb" in self.modalities:
             first = 3 * self.modalities.index("rgb")
@@ -93,6 +97,15 @@ class Batches:
         maps = {name: modalities[:, 3 * place : 3 * place + 3] for place, name in enumerate(self.modalities)}
         batch.targets.update(self._map_targets(batch, maps, raw))
         return augmented(batch, self.augment, self.views.planes, raw.rng)
+
+    def _views(self, number: int, size: int, rng: Generator) -> tuple[Codes, Pixels]:
+        rows = self.sampler.rows(number, size)
+        pixels = np.empty((size, self.views.size, self.views.size, 3 * len(self.modalities)), dtype=self.dtype)
+        for slot, row, (down, across, coin) in zip(pixels, rows.tolist(), rng.random((size, 3)).tolist(), strict=True):
+            slot[:] = training_view(self.views, self.store.faces(row, self.modalities), self.modalities, down, across)
+            if self.augment.flip and coin < 0.5:
+                cv2.flip(slot, 1, slot)
+        return rows, pixels
 
     def _simulate_attacks(self, rgb: Pixels, is_attack: Flags, rng: Generator) -> Flags:
         kinds, shares = zip(*sorted(self.augment.simulate.items()), strict=True)

@@ -19,6 +19,7 @@ from pad_ensemble.nn.networks import build_network
 from pad_ensemble.nn.task import Task
 from pad_ensemble.recipes.member import MemberRecipe
 from pad_ensemble.training.devices import exact, out_of_memory_named
+from pad_ensemble.training.sharing import cores
 
 Weights = Mapping[str, torch.Tensor]
 WEIGHTS_PER_PASS_PIXEL = 24
@@ -72,6 +73,7 @@ def scorer_of(member: nn.Module, views: Views, device: torch.device) -> Scorer:
         return torch.cat([logits(half) for half in pixels.chunk(2)])
 
     def run(pixels: Pixels) -> Floats:
+        cores.adapt()
         with (
             exact(device),
             out_of_memory_named(device, "Even one view does not fit. Lower views.size."),

@@ -13,6 +13,7 @@ import torch
 
 from pad_ensemble.core.errors import PadError, cause_of
 from pad_ensemble.core.progress import log
+from pad_ensemble.core.threads import usable_cores
 from pad_ensemble.core.wording import option
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -37,6 +38,8 @@ def resolve_device(name: str | None) -> torch.device:
         ) from None
     if device.type == "cpu":
         _keep_freed_memory()
+        if torch.get_num_threads() > usable_cores():  # torch knows nothing of a container's quota.
+            torch.set_num_threads(usable_cores())
     return device
 
 

@@ -12,6 +12,7 @@ from pad_ensemble.nn.batch import Batch
 from pad_ensemble.nn.classifier import Classifier, output_named
 from pad_ensemble.nn.losses import LOSSES, Loss, UsersLoss
 from pad_ensemble.nn.options import with_options
+from pad_ensemble.nn.winograd import Winograd
 from pad_ensemble.recipes.member import MemberRecipe, Schedule
 from pad_ensemble.training.devices import autocast
 
@@ -19,7 +20,7 @@ from pad_ensemble.training.devices import autocast
 class Learner(nn.Module):
     def __init__(self, member: Classifier, recipe: MemberRecipe, available_targets: Collection[str]) -> None:
         super().__init__()
-        self.member = member
+        self.member, self.has_wide_layers = member, Winograd.may_help(member)
         example = example_outputs(member, recipe)
         output_named(example, recipe.score.output)
         losses = _build_losses(recipe, example)
@@ -32,7 +33,8 @@ class Learner(nn.Module):
         self.targets = {loss.target for loss in usable.values()}
 
     def forward(self, batch: Batch, precision: str) -> Tensor:
-        with autocast(precision, batch.images.device):
+        is_plain = precision == "fp32" and batch.images.device.type == "cpu" and not torch.compiler.is_compiling()
+        with Winograd() if is_plain and self.has_wide_layers else autocast(precision, batch.images.device):
             outputs = self.member.outputs(batch.images)
         return torch.stack([weight * loss(outputs, batch.targets[loss.target]) for weight, loss in self.terms]).sum()
 

@@ -29,6 +29,7 @@ from pad_ensemble.training.devices import (
 )
 from pad_ensemble.training.learner import Learner
 from pad_ensemble.training.ranks import Ranks
+from pad_ensemble.training.sharing import cores
 from pad_ensemble.training.snapshot import RunState, Validation
 from pad_ensemble.training.tensorboard_log import Record
 from pad_ensemble.training.validation import Validator
@@ -72,6 +73,7 @@ class Trainer:
     def __init__(self, name: str, learner: Learner, batches: Batches, schedule: Schedule, ranks: Ranks) -> None:
         self.name, self.batches, self.ranks = name, batches, ranks
         self.plan = Timetable.of(schedule, len(batches))
+        batches.spare_decoding(self.plan.steps / self.plan.steps_per_epoch)
         device = ranks.device
         self.precision = training_precision(schedule.precision, device)
         self.passes = schedule.accumulate * ranks.count
@@ -155,6 +157,7 @@ class Trainer:
         state, schedule, device = self.state, self.plan.schedule, self.ranks.device
         for group in state.optimiser.param_groups:
             group["lr"] = group["peak"] * self.plan.rate(state.progress.step)
+        cores.adapt()
         total = torch.zeros((), device=device)
         for remaining in reversed(range(schedule.accumulate)):
             raw = next(raw_batches)
