@@ -93,7 +93,7 @@ def distill(
     workspace: o.WorkspaceFolder = None,
     as_json: o.Json = False,
 ) -> None:
-    """Train one member on what the current fusion says of train."""
+    """Train one member on the current fusion's scores. It may well do no better than training alone."""
     options = pad.TrainOptions(
         epochs=epochs,
         changes=parse_changes(changes or []),

@@ -14,6 +14,7 @@ from pad_ensemble.core.wording import command
 FOLDER_VARIABLE = "PAD_ENSEMBLE_WEIGHTS"
 # The licence of weights that are not listed here.
 UNLISTED = "see its makers' terms"
+HUB_FILE = "model.safetensors"
 
 
 class OnHub(NamedTuple):
@@ -21,10 +22,9 @@ class OnHub(NamedTuple):
 
     repository: str
     revision: str = "main"
-    file: str = "model.safetensors"
 
     def __str__(self) -> str:
-        return f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{self.file}"
+        return f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{HUB_FILE}"
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,7 @@ def _from_hub(file: WeightsFile, address: OnHub) -> Path:
     from huggingface_hub import hf_hub_download
 
     for afresh in (False, True):  # The copy in the cache may have been damaged since.
-        copy = Path(hf_hub_download(address.repository, address.file, revision=address.revision, force_download=afresh))
+        copy = Path(hf_hub_download(address.repository, HUB_FILE, revision=address.revision, force_download=afresh))
         if is_true_copy(copy, file):
             return copy
     raise ValueError("what came does not have the published SHA-256")

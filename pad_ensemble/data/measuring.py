@@ -21,7 +21,11 @@ def measure_rows(store: Store, rows: Codes) -> Floats:
     return measures
 
 
-def measure_ranges(train: Store) -> Ranges:
+def measure_ranges(train: Store, known: dict[bytes, Floats] | None = None) -> Ranges:
+    """`known` keeps each face's measures for the next call, as folds share most of their faces."""
     # Digests are as good as random, and unlike the rows' order they do not depend on the list.
-    rows = np.argsort(train.field("rgb", "digest"), kind="stable")
-    return ranges_of(measure_rows(train, rows[evenly_spaced(len(rows), FACES_FOR_RANGES)]))
+    rows = np.argsort(train.field("rgb", "digest"), kind="stable")[evenly_spaced(len(train), FACES_FOR_RANGES)]
+    faces, known = [entry.tobytes() for entry in train.index["rgb"][rows, 1:]], {} if known is None else known
+    new = {face: row for face, row in zip(faces, rows, strict=True) if face not in known}
+    known.update(zip(new, measure_rows(train, np.array(list(new.values()))), strict=True))
+    return ranges_of(np.array([known[face] for face in faces]))

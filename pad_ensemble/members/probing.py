@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from safetensors.numpy import save
 
-from pad_ensemble.core.arrays import Codes, Flags
+from pad_ensemble.core.arrays import Codes, Flags, Floats
 from pad_ensemble.core.files import write_bytes
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.progress import log, progress_bar
@@ -74,6 +74,7 @@ def fit_probes(plan: Plan, device: torch.device) -> list[Trained]:
         "seconds": (time.monotonic() - started) / len(plan.runs),
     }
     probes: list[Trained] = []
+    measures: dict[bytes, Floats] = {}
     for fold in plan.runs:
         own, own_feed = slice(None) if (learnt := plan.rows(fold)) is None else np.isin(rows, learnt), Feed(plan, fold)
         weight, bias = fit_head(
@@ -84,7 +85,7 @@ def fit_probes(plan: Plan, device: torch.device) -> list[Trained]:
             plan.folder,
             head,
             checksum,
-            quality=measure_ranges(own_feed.store),
+            quality=measure_ranges(own_feed.store, measures),
             device=str(device),
             precision="fp32",
             best_step=0,

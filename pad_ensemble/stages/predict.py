@@ -27,7 +27,7 @@ from pad_ensemble.workspace import Workspace
 
 # A table of path,x,y,w,h, or for each image its x, y, width and height (None where it has no face).
 Boxes = str | Path | Sequence[Extent | None]
-MANIFEST_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+MANIFEST_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
 
 
 class Predictor(ImagePredictor):
