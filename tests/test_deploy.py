@@ -346,5 +346,7 @@ def test_the_kit_reads_p_spoof_from_the_second_column(trained, bundle, paths, mo
     monkeypatch.setenv("PAD_ENSEMBLE_BUNDLE", str(bundle))
     ragged = np.array([read_image(path) for path in paths[:6]], dtype=object)
     rows = pad.KitDetector().predict(ragged)
+    # With BATCH_SIZE = 1, the kit's local test gives a plain array of one image.
+    assert pad.KitDetector().predict(np.array([ragged[0]])) == pytest.approx(rows[:1], abs=1e-6)
     expected = fused_scores(trained, usable_fusion(trained), trained.splits.select("test"))[:6]
     np.testing.assert_allclose(rows, np.column_stack([1 - expected, expected]), atol=1e-4)

@@ -166,7 +166,7 @@ class TestStatus:
         out.unlink()
         (submission,) = cli("status", "--json", "--workspace", work.root).json["submissions"]
         assert submission["members"] == ["good", "poor", "twin"]
-        assert cli(*shlex.split(submission["again"])[1:], "--workspace", work.root).code == 0
+        assert cli(*shlex.split(submission["again"])[1:]).code == 0
         assert out.read_bytes() == first
 
 

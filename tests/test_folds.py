@@ -239,3 +239,14 @@ def test_run_takes_folds(manifest, tmp_path, cli):
     changes = [f"--set=*.{key}={value}" for key, value in (LEARNING | {"network.width": 0.25, "views.grid": 1}).items()]
     outcome = cli("run", pipeline, manifest, "--folds", 2, *changes, "--workspace", tmp_path / "work", "--json").json
     assert (outcome["fusions"][0]["samples"], outcome["submission"]["rows"]) == (192, 64)
+
+
+def test_folds_that_all_hold_the_same_images_are_refused(listing, tmp_path):
+    two = listing.drop_duplicates("label")[["path", "label"]]
+    copies = pd.concat([two.assign(subject=person, id=two["label"] + person) for person in "abcd"])
+    copies["path"] = [
+        shutil.copy(path, tmp_path / f"{name}.png") for path, name in zip(copies["path"], copies["id"], strict=True)
+    ]
+    pad.prepare(workspace := pad.Workspace(tmp_path / "work"), saved(copies, tmp_path / "copies.csv"))
+    with pytest.raises(pad.PadError, match="Remove the copies"):
+        train(workspace, folds=2)

@@ -9,6 +9,7 @@ from pad_ensemble.nn import losses
 from pad_ensemble.nn.attention import ChannelAttention
 from pad_ensemble.nn.batch import Target
 from pad_ensemble.nn.layers import CentralDifferenceConv, folded_for_scoring
+from pad_ensemble.nn.winograd import Winograd
 
 
 @pytest.fixture(autouse=True)
@@ -116,3 +117,17 @@ def test_folding_leaves_alone_a_convolution_that_changes_its_own_weight():
     with torch.no_grad():
         network(x := torch.randn(4, 3, 8, 8))
         torch.testing.assert_close(folded_for_scoring(network)(x), network.eval()(x))
+
+
+@pytest.mark.parametrize(("height", "width"), [(32, 32), (19, 30)])
+def test_winograd_gives_the_outputs_and_gradients_of_a_direct_convolution(height, width):
+    layer, images = torch.nn.Conv2d(64, 128, 3, padding=1), torch.randn(9, 64, height, width, requires_grad=True)
+    with Winograd():
+        ours = layer(images)
+    direct, gradient = layer(images), torch.randn_like(ours)
+    assert not torch.equal(ours, direct)
+    pairs = (
+        (each, *torch.autograd.grad(each, (images, layer.weight, layer.bias), gradient)) for each in (ours, direct)
+    )
+    for mine, theirs in zip(*pairs, strict=True):
+        assert (mine - theirs).abs().max() < 1e-4 * theirs.std()

@@ -51,7 +51,7 @@ class Rule(NamedTuple):
         return max(limits) if self.side == "least" else min(limits)
 
 
-# The first rule that a face breaks is its problem. docs/quality.md says how the numbers were chosen.
+# The first rule that a face breaks is its problem. docs/predicting.md says how the numbers were chosen.
 RULES = {
     "most_elongation": Rule("elongation", "most", 1.8, 0, 4, "The box has implausible proportions for a face."),
     "least_size": Rule("size", "least", 0.8, 0, 12, "The face is too small. Move closer to the camera."),

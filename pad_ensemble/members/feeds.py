@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pad_ensemble.core.errors import refuse_for
+from pad_ensemble.core.errors import PadError, refuse_for
 from pad_ensemble.core.files import write_bytes
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.imaging.views import SCORING_VERSION
@@ -44,6 +44,11 @@ class Feed:
         self.labels = Labels(train.rows, recipe.network.heads, job.teacher, domains).of_rows(
             slice(None) if rows is None else rows
         )
+        if self.labels.is_attack.all() or not self.labels.is_attack.any():
+            raise PadError(
+                f"Without fold {(fold or 0) + 1}, {job.name} has no faces of some class left to learn from: they all "
+                "occur in that fold too. Remove the copies of images."
+            )
         self.levels = measure_levels(
             self.store, [*views.planes, *map_modalities(self.labels.available, self.labels)], train.name
         )

@@ -21,7 +21,7 @@ from pad_ensemble.inference.operating_point import OperatingPoint
 from pad_ensemble.recipes.files import built_in
 from pad_ensemble.recipes.ready_made import load_member_settings
 
-# docs/ready.md says how these were chosen.
+# docs/accuracy.md says how these were chosen.
 THRESHOLD, DOUBTFUL = 0.5, (0.17, 0.7)
 
 

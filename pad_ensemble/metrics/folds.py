@@ -1,6 +1,6 @@
 """Dealing groups, such as people, out to folds.
 
-scikit-learn's StratifiedGroupKFold does the same job, but loops over the groups in Python. See docs/architecture.md.
+scikit-learn's StratifiedGroupKFold does the same job, but loops over the groups in Python. See docs/extending.md.
 """
 
 import numpy as np

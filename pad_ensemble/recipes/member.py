@@ -35,7 +35,9 @@ class Part(Settings):
 
 
 class Network(Part):
+    # One of ours, `timm:NAME` or `module:callable`. A timm model also takes `stages`, to keep only its first 1 to 4.
     name: str
+    # Scales all channels. Of timm's models, only ResNets and the network `transformer` take it.
     width: float = Field(default=1, gt=0, le=8)
     pretrained: bool = False
     # A file to take the pretrained weights from, in place of a download.
@@ -63,6 +65,7 @@ class Augment(Settings):
     rotate_degrees: float = Field(default=0, ge=0, le=180)
     zoom: float = Field(default=0, ge=0, lt=1)
     shift: float = Field(default=0, ge=0, lt=1)
+    # From here to `junk_chance`, only colour images are changed.
     brightness: float = Field(default=0, ge=0)
     contrast: float = Field(default=0, ge=0)
     saturation: float = Field(default=0, ge=0)
@@ -74,6 +77,7 @@ class Augment(Settings):
     degrade_chance: float = Field(default=0, ge=0, le=1)
     junk_chance: float = Field(default=0, ge=0, le=1)
     cutout_chance: float = Field(default=0, ge=0, le=1)
+    # Labels are mixed by area, and target maps get the same geometry. Losses that need hard labels refuse this.
     mix: tuple[Mix, ...] = ()
     mix_chance: float = Field(default=0.5, ge=0, le=1)
     transforms: tuple[Transform, ...] = ()
@@ -88,7 +92,8 @@ class Augment(Settings):
 
 
 class LossTerm(Part):
-    # One of ours, or `module:callable`.
+    # `cross-entropy`, `attributes`, `map`, `cue-regression`, `cue-size`, `triplet`, `contrastive`, `arcface`, `centre`
+    # or `module:callable`.
     kind: str
     # 0 leaves the term out.
     weight: float = Field(default=1, ge=0)
@@ -96,6 +101,7 @@ class LossTerm(Part):
 
 class Score(Settings):
     kind: Literal["classes", "live-map", "cue"] = "classes"
+    # The output of the network that it reads.
     output: str = "label"
 
 
@@ -111,11 +117,13 @@ class Schedule(Settings):
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: float = Field(default=1e-3, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
+    # The share of the steps over which the rate rises.
     warmup: float = Field(default=0.05, ge=0, lt=1)
     # Cosine decays; more than one gives warm restarts.
     cycles: int = Field(default=1, ge=1)
     clip_gradient: float | None = Field(default=None, gt=0)
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    # With "auto", torch.compile is used for long runs on a GPU.
     compile: bool | Literal["auto"] = "auto"
     # Val is measured after each epoch, or this many times in all, on at most these many samples and patches a side.
     validations: int | None = Field(default=None, ge=1)

@@ -17,7 +17,7 @@ from pad_ensemble.members.member import Member
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.metrics import Metric, auc
 from pad_ensemble.metrics.metric import chosen_metric
-from pad_ensemble.workspace import Workspace
+from pad_ensemble.workspace import DEFAULT_FOLDER, Workspace
 from pad_ensemble.workspace.records import Dataset, Fusion
 from pad_ensemble.workspace.submitted import Submitted
 
@@ -100,7 +100,7 @@ def status(workspace: Workspace, metric: str | None = None, positive: str | None
     )
     members = [_of_member(workspace, member, dataset, wanted) for member in stored.values()]
     submissions = [
-        _of_submission(each, why_stale(each.fusion, stored, dataset)) for each in workspace.submissions.all()
+        _of_submission(workspace, each, why_stale(each.fusion, stored, dataset)) for each in workspace.submissions.all()
     ]
     next_step = _next_step(dataset, members, unfinished, fusions)
     return Status(str(workspace.root), dataset, wanted, members, unfinished, fusions, submissions, next_step)
@@ -146,11 +146,12 @@ def _held_out_figures(
     return None, member.held_out_auc, 0
 
 
-def _of_submission(submitted: Submitted, out_of_date: str | None) -> SubmissionStatus:
+def _of_submission(workspace: Workspace, submitted: Submitted, out_of_date: str | None) -> SubmissionStatus:
     fusion, file = submitted.fusion, str(submitted.file)
+    elsewhere = {} if workspace.root == Path(DEFAULT_FOLDER) else {"workspace": workspace.root}
     keywords = ", ".join(f"{name}={value!r}" for name, value in submitted.options.items())
     again = worded(
-        shlex.join(["pad-ensemble", "submit", *_as_flags({"out": file} | submitted.options)]),
+        shlex.join(["pad-ensemble", "submit", *_as_flags({"out": file} | submitted.options | elsewhere)]),
         f"submit(workspace, {file!r}, SubmitOptions({keywords}))",
     )
     return SubmissionStatus(

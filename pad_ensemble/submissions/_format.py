@@ -14,14 +14,18 @@ Row = list[str | float]
 
 class Format(Settings):
     description: str = ""
+    # `table`, or `json-object`, which is keyed by the first column.
     writer: str = "table"
-    # `id`, `score`, `is_live`, or any column of the split or of the organisers' list.
+    # `score` once, and any of `id`, `label`, `is_live`, `subject`, `video`, `frame`, `attack_type`, `depth`, `ir`, or a
+    # column of the organisers' list.
     columns: tuple[str, ...]
     # What the file calls each column. Without it there is no header line.
     header: tuple[str, ...] | None = None
+    # A comma, semicolon, bar, tab or space.
     separator: str = Field(default=",", pattern=r"^[,;|\t ]$")
     # The name of the file within a zip, where the leaderboard wants one.
     zip_entry: str | None = Field(default=None, pattern=r"^[^/\\]+$")
+    # With a row for each video, `id` is its name and `score` the mean of its frames.
     per: Literal["sample", "video"] = "sample"
     # Whether joined splits may each have a row of the same id.
     ids_may_repeat: bool = False
@@ -29,6 +33,7 @@ class Format(Settings):
     starts_with_val: bool = False
     # "unconfirmed" where the organisers contradict themselves, so that the user must say.
     higher: Literal["attack", "live", "unconfirmed"]
+    # What the leaderboard ranks by, as `fuse` takes it.
     metric: str | None = None
     positive: Positive = "attack"
     # Shown whenever the file is written.
