@@ -172,6 +172,7 @@ class TestManifests:
             ("label", ["False", "TRUE"], 0),
             ("label", ["True", "false"], 1),
             ("label", ["+1", "-1"], 1),
+            ("target", ["1.000e+00", "0.000e+00"], 1),
             ("label", ["0_0_0", "1_0_2"], "0_0_0"),
             ("is_live", ["True", "False"], None),
             ("is_spoof", ["0", "1"], None),

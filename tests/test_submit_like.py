@@ -36,6 +36,9 @@ def written_like(workspace, *lines, **options):
         ("Score;Name 0.5;d 0.5;a", "Score;Name 1;d 0;a"),
         ("id,file,target 1,d.jpg,0 2,a.jpg,0", "id,file,target 1,d.jpg,1 2,a.jpg,0"),
         (",image,y 0,d.jpg, 1,a.jpg,", ",image,y 0,d.jpg,1 1,a.jpg,0"),
+        ("name,y, d.jpg,0, a.jpg,0,", "name,y, d.jpg,1, a.jpg,0,"),
+        ("name,y d, a,", "name,y d,1 a,0"),
+        ("name;y d;0,5 a;0,5", "name;y d;1 a;0"),
         ("test/d.jpg,0.5 test/a.jpg,0.5", "test/d.jpg,1 test/a.jpg,0"),
     ],
 )

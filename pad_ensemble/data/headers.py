@@ -51,7 +51,7 @@ def column_key(name: str) -> str:
 
 
 def header_among(lines: Sequence[str], keys: Collection[str]) -> Header | None:
-    """The first line that names one of `keys`, or else the last with several names before any data."""
+    """The first line that names one of `keys`, or else one with several names above the data."""
     candidates = []
     for number, line in enumerate(lines[:HEADER_WITHIN_LINES]):
         separator = max(",;\t|", key=line.count)
@@ -59,12 +59,13 @@ def header_among(lines: Sequence[str], keys: Collection[str]) -> Header | None:
         candidates.append(Header(number, separator, names))
         if any(column_key(name) in keys for name in names):
             return candidates[-1]
-    last = None
-    for candidate in candidates:
-        if any(map(_is_data, candidate.names)):
-            return last if last and last.separator == candidate.separator else None
-        last = candidate if sum(map(bool, candidate.names)) > 1 else last
-    return None
+    data = next((each.line for each in candidates if any(map(_is_data, each.names))), None)
+    named = [each for each in candidates[:data] if sum(map(bool, each.names)) > 1]
+    # With no sign of data, such as a number, only one line may look like a header.
+    if not named or (data is None and len(named) > 1) or (data is not None and named[-1].separator not in lines[data]):
+        return None
+    # A title has fewer cells, and rows of text have as many.
+    return next(each for each in named if sum(map(bool, each.names)) >= sum(map(bool, named[-1].names)))
 
 
 def column_names(
@@ -90,4 +91,4 @@ def is_number(cell: str) -> bool:
 
 def _is_data(cell: str) -> bool:
     is_label = cell.casefold() in {*LABEL_WORDS, *BOOLEANS}
-    return is_label or is_number(cell.replace(",", ".")) or "/" in cell or bool(MEDIA_SUFFIX.search(cell))
+    return is_label or is_number(cell.replace(",", ".")) or "/" in cell or any(map(MEDIA_SUFFIX.search, cell.split()))

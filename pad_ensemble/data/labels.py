@@ -13,7 +13,7 @@ from pad_ensemble.data.words import LABEL_WORDS, OTHER_CLASS, class_named_in, wo
 # The code or the name of the live class.
 LiveLabel = int | str
 BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-WHOLE_NUMBER = re.compile(r"([-+]?\d{1,9})(?:[.,]0*)?")
+WHOLE_NUMBER = re.compile(r"([-+]?\d{1,9})(?:[.,]0*)?(?:e\+?0+)?")
 # What may stand beside the word of a class in the name of a column that says whether a sample is of that class.
 FILLERS = {"is", "not", "non", "label", "flag", "face", "score"}
 

@@ -66,7 +66,7 @@ def _places_named(columns: Mapping[str, str], titles: list[str]) -> dict[str, in
 
 def _score_place(others: pd.DataFrame, titles: list[str], sample: Path) -> int:
     """The only column of numbers, not counting any that only numbers the rows."""
-    numeric = [place for place, cells in others.items() if is_numbers(cells)]
+    numeric = [place for place, cells in others.items() if is_numbers(cells) and titles[place]]
     numbering = [place for place in numeric if others[place].is_unique and others[place].str.isdigit().all()]
     if len(candidates := [place for place in numeric if place not in numbering] or numeric) != 1:
         raise PadError(
