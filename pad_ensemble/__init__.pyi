@@ -36,7 +36,7 @@ from .stages.run import RunOptions as RunOptions
 from .stages.run import run as run
 from .stages.score import score as score
 from .stages.status import status as status
-from .stages.submit import SubmitOptions as SubmitOptions
 from .stages.submit import submit as submit
 from .stages.train import train_member as train_member
+from .submissions.options import SubmitOptions as SubmitOptions
 from .workspace import Workspace as Workspace

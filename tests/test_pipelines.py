@@ -9,6 +9,7 @@ import pad_ensemble as pad
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.recipes.files import built_in, parse_changes
 from pad_ensemble.recipes.pipeline import load_pipeline_recipe
+from pad_ensemble.recipes.planning import changes_by_name
 from pad_ensemble.recipes.ready_made import needs_no_training
 from pad_ensemble.stages import run as runner
 
@@ -197,5 +198,5 @@ def test_commands_import_only_what_they_need(workspace, tmp_path, monkeypatch, c
 
 
 def test_a_setting_for_every_member_overrules_the_pipelines_own_for_one():
-    changes = runner._changes_by_name(load_pipeline_recipe("demo"), {"*.schedule.steps": 3})
+    changes = changes_by_name(load_pipeline_recipe("demo"), {"*.schedule.steps": 3})
     assert changes["cdcn"]["schedule.steps"] == 3

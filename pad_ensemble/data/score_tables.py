@@ -1,13 +1,12 @@
 """Tables of scores, as other people hand them over: `id[,label][,subject],MEMBER...`, or one member to a file."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pydantic_core import to_json
 
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError, first_few
@@ -15,12 +14,12 @@ from pad_ensemble.core.wording import option
 from pad_ensemble.data.bob_files import BOB_NAMES, four_columns, with_our_columns
 from pad_ensemble.data.bookkeeping import are_whole
 from pad_ensemble.data.columns import labels_in, naming_column
-from pad_ensemble.data.formulas import escaped, unescaped
+from pad_ensemble.data.formulas import unescaped
 from pad_ensemble.data.headers import Renames, column_key, is_number
 from pad_ensemble.data.ids import ID_NAMES
 from pad_ensemble.data.labels import LiveLabel
 from pad_ensemble.data.manifest import has
-from pad_ensemble.data.tables import as_table, first_line, numbers, read_list, read_table, require_unique
+from pad_ensemble.data.tables import as_table, numbers, read_list, read_table, require_unique
 from pad_ensemble.data.words import SPLIT_WORDS, split_name
 
 # What a table may say of its samples. Any other column is a member.
@@ -32,7 +31,6 @@ PLAIN_NAMES = {
     **dict.fromkeys(["p_attack", "p_spoof", "p_fake"], "attack"),
     **dict.fromkeys(["p_live", "p_real", "liveness_score"], "live"),
 }
-ROWS_PER_CHUNK = 20_000
 # The name that a DataFrame goes by in messages.
 IN_MEMORY = Path("DataFrame")
 
@@ -160,43 +158,8 @@ def name_after(file: Path, split: str) -> str:
     return re.sub(rf"(^|[-_. ])({word})$|^({word})[-_. ]", "", stem, flags=re.IGNORECASE) or file.absolute().parent.name
 
 
-def header_line(facts: list[str], members: list[str]) -> str:
-    """Of the CSV that `ScoreReader` takes."""
-    if clashing := [name for name in members if column_key(name) in NOT_MEMBERS]:
-        raise PadError(
-            f"A member named {first_few(clashing)} would be read as another column. Use {option('members')}."
-        )
-    return ",".join(_quoted(pd.Series([*facts, *members], dtype=str))) + "\n"
-
-
-def starts_with(file: Path, line: str) -> bool:
-    try:
-        return first_line(file) == (0, line.strip())
-    except PadError:
-        return False
-
-
-def table_rows(samples: pd.DataFrame, scores: Floats) -> Iterator[str]:
-    """The rest of that CSV, piece by piece, with every bit of every score."""
-    facts = [_quoted(cells) for _, cells in samples.items()]
-    for start in range(0, len(samples), ROWS_PER_CHUNK):
-        rows = slice(start, start + ROWS_PER_CHUNK)
-        digits = [_in_full(row) for row in scores[rows].tolist()]
-        yield "\n".join(map(",".join, zip(*(cells[rows] for cells in facts), digits, strict=True))) + "\n"
-
-
-def _in_full(scores: list[float]) -> str:
-    """The shortest digits that read back exactly, with commas between. JSON's encoder is far faster than repr."""
-    return to_json(scores).decode().strip("[]")
-
-
 def _is_text(cells: pd.Series) -> bool:
     return cells.dtype.kind not in "fiu" and not any(is_number(cell.replace(",", ".")) for cell in cells.tolist())
-
-
-def _quoted(cells: pd.Series) -> list[str]:
-    needs_quotes = re.compile('[",\r\n]').search
-    return ['"' + cell.replace('"', '""') + '"' if needs_quotes(cell) else cell for cell in escaped(cells).tolist()]
 
 
 def _list_ending_in(last: str, file: Path) -> pd.DataFrame:

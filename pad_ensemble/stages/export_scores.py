@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.wording import option
-from pad_ensemble.data.score_tables import header_line, starts_with, table_rows
+from pad_ensemble.data.score_writing import header_line, starts_with, table_rows
 from pad_ensemble.data.tables import opened
 from pad_ensemble.fusion import Scale
 from pad_ensemble.members.fused import holding_out, select

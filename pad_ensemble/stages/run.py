@@ -1,12 +1,11 @@
 """`run`: every stage of a pipeline, with each check that can fail made before the first member trains."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from pad_ensemble.core.errors import PadError, first_few, refuse_for, unknown
+from pad_ensemble.core.errors import PadError, first_few, refuse_for
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import FITTING_ROLES, HELD_OUT, TRAIN
 from pad_ensemble.core.wording import command, option
@@ -23,23 +22,24 @@ from pad_ensemble.members.networks import build_trainer
 from pad_ensemble.members.probing import frozen_network
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.members.runs import Plan, as_begun_earlier, finished_member
+from pad_ensemble.members.splits_to_submit import chosen_splits
 from pad_ensemble.metrics.metric import chosen_metric
-from pad_ensemble.recipes.files import flattened, is_recipe_file, recipe_name
+from pad_ensemble.recipes.files import is_recipe_file, recipe_name
 from pad_ensemble.recipes.fusions import load_fusion_recipe
 from pad_ensemble.recipes.pipeline import PipelineRecipe, load_pipeline_recipe
+from pad_ensemble.recipes.planning import changes_by_name, members_without, plan_in_words
 from pad_ensemble.recipes.ready_made import needs_no_training
 from pad_ensemble.stages.evaluate import Evaluation, evaluate
 from pad_ensemble.stages.fuse import FuseOptions, fuse
 from pad_ensemble.stages.prepare import PrepareOptions, prepare
-from pad_ensemble.stages.submit import Submission, SubmitOptions, checked_format, chosen_splits, load_format, submit
+from pad_ensemble.stages.submit import Submission, checked_format, load_format, submit
+from pad_ensemble.submissions.options import SubmitOptions
 from pad_ensemble.submissions.rows import joined_samples, settled_rows
 from pad_ensemble.training.devices import resolve_device
 from pad_ensemble.training.ranks import Ranks
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import Fusion
 from pad_ensemble.workspace.selections import Selection
-
-EVERY_MEMBER = "*"
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,10 @@ def run(
     recipe = pipeline if isinstance(pipeline, PipelineRecipe) else load_pipeline_recipe(pipeline)
     train = replace(options.train, devices=options.devices or options.train.devices)
     device = train.first_device
-    changes = _changes_by_name(recipe, train.changes)
+    changes = changes_by_name(recipe, train.changes)
     # A pipeline that was made in Python is the user's own words. One from a file may be anyone's.
     typed = typed_names(recipe.members if recipe is pipeline else (), train)
-    chosen = _members_without(recipe, options.without)
+    chosen = members_without(recipe, options.without)
     to_train = [each for each in chosen if not needs_no_training(each)]
     jobs = [
         plan_job(workspace, each, None, replace(train, changes=changes[recipe_name(each)]), typed) for each in to_train
@@ -102,7 +102,7 @@ def run(
     submitting = SubmitOptions(recipe.format, unreadable_score=options.unreadable_score, device=device)
     form = checked_format(workspace, out, submitting)
 
-    log.info(_plan_in_words(source, chosen, train.folds or recipe.folds, recipe.fusions, out))
+    log.info(plan_in_words(source, chosen, train.folds or recipe.folds, recipe.fusions, out))
     if source is not None:
         if out.exists() and Path(source).exists() and out.samefile(source):
             raise PadError(f"{out} is the source, which would be lost. Give {option('out')} another name.")
@@ -150,28 +150,6 @@ def run(
     return Outcome(members, fusions, best.name, measuring(test.name) if test.is_measurable else None, submission)
 
 
-def _plan_in_words(source: object, members: Sequence[str], folds: int | None, fusions: Sequence[str], out: Path) -> str:
-    ready_made = [recipe_name(each) for each in members if needs_no_training(each)]
-    to_train = [recipe_name(each) for each in members if not needs_no_training(each)]
-    in_folds = f", in up to {folds} folds" if folds else ""
-    steps = [
-        source and f"prepare {source}",
-        ready_made and f"add {', '.join(ready_made)}",
-        to_train and f"train {', '.join(to_train)}{in_folds}, unless that is done already",
-        f"fuse by {', '.join(map(recipe_name, fusions))}" + (", and keep the best" if len(fusions) > 1 else ""),
-        f"score the test split, if there is one, into {out}",
-    ]
-    return "\n".join(["This will:", *(f"  {number}. {step}" for number, step in enumerate(filter(None, steps), 1))])
-
-
-def _members_without(recipe: PipelineRecipe, left_out: Sequence[str]) -> list[str]:
-    names = [recipe_name(member) for member in recipe.members]
-    for name in left_out:
-        if name not in names:
-            raise unknown("member of this pipeline", name, names)
-    return [member for member in recipe.members if recipe_name(member) not in left_out]
-
-
 def _with_folds(workspace: Workspace, train: TrainOptions, most: int) -> TrainOptions:
     splits = workspace.splits.dataset().playing(FITTING_ROLES, train.data) or workspace.splits.select(TRAIN).splits
     pool = workspace.splits.joined(HELD_OUT, splits).labelled()
@@ -196,22 +174,6 @@ def _with_enough_context(
         else:
             kept.append(member)
     return kept
-
-
-def _changes_by_name(recipe: PipelineRecipe, changes: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    members = [recipe_name(member) for member in recipe.members if not needs_no_training(member)]
-    by_name: dict[str, dict[str, Any]] = {recipe_name(each): {} for each in (*recipe.members, *recipe.fusions)}
-    # The user's come last, so that one for every member also overrules the pipeline's for a single one.
-    for key, value in [*flattened(recipe.set).items(), *flattened(changes).items()]:
-        # A name may itself hold dots, as timm's do.
-        owner = max((name for name in [EVERY_MEMBER, *by_name] if key.startswith(f"{name}.")), key=len, default=None)
-        if owner is None:
-            raise PadError(
-                f"{option('set')} takes MEMBER.KEY=VALUE here. {unknown('member', key.partition('.')[0], by_name)}"
-            )
-        for name in members if owner == EVERY_MEMBER else [owner]:
-            by_name[name][key.removeprefix(f"{owner}.")] = value
-    return by_name
 
 
 def _with_settings_of_finished(workspace: Workspace, job: Job) -> Job:
