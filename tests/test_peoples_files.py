@@ -70,6 +70,10 @@ class TestFolders:
     def test_classes_in_any_language_take_the_live_one_from_the_user(self, tree):
         assert samples_of(tree("asli/a.png", "palsu/a.png"), live_label="asli")["label"].tolist() == ["live", "attack"]
 
+    def test_an_unlabelled_folder_is_no_class_for_lying_as_deep(self, tree):
+        samples = samples_of(tree("test/unknown/a.png", "train/0/a.png", "train/1/a.png"), live_label=1)
+        assert samples["label"].tolist() == ["", "attack", "live"]
+
     def test_numbered_classes_are_never_guessed(self, tree, work):
         with pytest.raises(pad.PadError, match="name the live one with `live_label`"):
             pad.prepare(work, tree("0/a.png", "1/a.png"))
@@ -279,6 +283,12 @@ class TestScores:
         imported(work, table.assign(id="val/" + table["id"]))
         with pytest.raises(pad.PadError, match="lacks 40 of the 40 ids"):
             imported(work, table.assign(id="test/" + table["id"]))
+
+    def test_two_ids_never_take_one_score_for_lacking_their_folders(self, work):
+        table = score_table()
+        imported(work, table.assign(id=[f"{row % 2}/s{row // 2}" for row in table.index]))
+        with pytest.raises(pad.PadError, match="lacks 40 of the 40 ids"):
+            imported(work, table.drop(columns="label").rename(columns={"good": "other"}))
 
     def test_bobs_rows_of_one_test_label_are_a_videos_frames(self, work, tmp_path):
         rows = [f"1,v{row // 2},{row < 2},{'' if row < 2 else 'print'},{0.9 - row / 5:.1f}" for row in range(4)]

@@ -81,3 +81,12 @@ def test_an_old_workspace_that_cannot_be_written_to_opens_unchanged(stored, monk
     monkeypatch.setattr(os, "access", lambda *_: False)
     assert_whole(stored)
     assert contents() == before
+
+
+def test_a_stored_submission_is_made_again(tmp_path):
+    workspace = pad.Workspace(
+        shutil.copytree(Path(__file__).with_name("fixtures") / "format-2/workspace", tmp_path / "w")
+    )
+    (record,) = workspace.submissions.all()
+    pad.remove(workspace, record.fusion.name)
+    assert pad.submit(workspace, tmp_path / "again.csv", pad.SubmitOptions(**record.options)).rows == record.rows

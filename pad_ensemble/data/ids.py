@@ -37,8 +37,8 @@ def places(wanted: pd.Series, among: pd.Series, as_spelt: bool = False) -> Codes
         return found
     if ((found := pd.Index(among).get_indexer(wanted)) >= 0).any() or as_spelt:
         return found
-    wanted, among = _cut_to_the_shorter(wanted, among)
-    return pd.Index(among).get_indexer(wanted) if among.is_unique else found
+    cut, among = _cut_to_the_shorter(wanted, among)
+    return pd.Index(among).get_indexer(cut) if among.is_unique and cut.nunique() == wanted.nunique() else found
 
 
 def places_of_all(wanted: pd.Series, among: pd.Series, wanted_origin: object, origin: object) -> Codes:

@@ -86,8 +86,9 @@ def compare(
         raise PadError(f"{first} and {second} are the same. Name two members or fusions.")
     fusions = [each for each in named if isinstance(each, Fusion)]
     rows = _rows(workspace, named, split).labelled()
-    current = fusions[0] if fusions else workspace.find_fusion(workspace.current_fusion or HELD_OUT)
-    wanted = chosen_metric(workspace.splits.dataset().metric, metric, positive, current.metric if current else None)
+    current = workspace.find_fusion(workspace.current_fusion) if workspace.current_fusion else None
+    fitted_for = next((each.metric for each in (*fusions, current) if each), None)
+    wanted = chosen_metric(workspace.splits.dataset().metric, metric, positive, fitted_for)
     models, readable = scored_as_named(workspace, named, rows, device)
     if not readable.all():
         notes.append(f"{np.sum(~readable):,} unreadable images are in none of these figures.")

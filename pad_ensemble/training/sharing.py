@@ -5,6 +5,7 @@ they spin away the time that the thread they wait for needs. OpenMP spins only b
 there are cores, so a second, idle team of threads switches spinning off. Unlike fewer threads, that changes no result.
 """
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -25,8 +26,9 @@ class CoreSharing:
         self._looked_at = self._waited = 0.0
 
     def adapt(self) -> None:
-        """Cheap enough to call before each step."""
-        if (elapsed := time.monotonic() - self._looked_at) < SECONDS_BETWEEN_LOOKS or torch.get_num_threads() == 1:
+        """Cheap enough to call before each step. It goes by the main thread's waiting alone."""
+        elapsed, is_main = time.monotonic() - self._looked_at, threading.current_thread() is threading.main_thread()
+        if elapsed < SECONDS_BETWEEN_LOOKS or torch.get_num_threads() == 1 or not is_main:
             return
         with suppress(OSError):
             waited = int(SCHEDULING.read_text().split()[1]) / 1e9

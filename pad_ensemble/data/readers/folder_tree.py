@@ -110,7 +110,7 @@ class _Tree:
         return splits | {folder: split_name(folder.name) for folder in apart}
 
     def _classes_beside(self, live_name: str, folders: Collection[Path]) -> dict[Path, str]:
-        """The folders of this name, and as attacks all that lie as deep."""
+        """The folders of this name, and as attacks those beside them. One that is never beside them is no class."""
         named = [each for each in folders if each.name.casefold() == live_name.casefold()]
         names_by_depth: dict[int, set[str]] = {len(each.parts): set() for each in named}
         for each in folders:
@@ -124,7 +124,9 @@ class _Tree:
                 f"Folders named {live_name} lie at several depths of {self.source}, so the classes cannot be told from "
                 "people. Name the classes live and attack."
             )
-        return {each: "live" if each in named else "attack" for each in folders if len(each.parts) in depths}
+        level, parents = [each for each in folders if len(each.parts) in depths], {each.parent for each in named}
+        classes = {each.name for each in level if each.parent in parents}
+        return {each: "live" if each in named else "attack" for each in level if each.name in classes}
 
     @staticmethod
     def _side_by_side(folders: Collection[Path], meaning_of: Callable[[str], str]) -> dict[Path, str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.wording import option
 from pad_ensemble.data.boxes import CORNER_COLUMNS, EXTENT_COLUMNS, box_cells
 from pad_ensemble.data.columns import labels_in, naming_column
 from pad_ensemble.data.groups import plain_names
@@ -54,6 +55,9 @@ def read(source: Path, options: ReadOptions) -> Manifest:
     # What stands in a sample submission is only a placeholder.
     if options.labelled and not (_is_sample_submission(source) and "label" not in options.columns):
         labels, label_column, how_to_label = labels_in(table, unused, source, options.live_label)
+    elif options.labelled:
+        unused += ["label"] if "label" in table else []
+        how_to_label = f"If this is no sample submission, name its labels with {option('column', 'label=NAME')}."
     samples = samples.assign(
         **{"label": ""} | {name: labels[name] for name in labels if name == "label" or name not in table}
     )
