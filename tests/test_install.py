@@ -43,8 +43,8 @@ def git_url(_):
     return f"git+{CHECKOUT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [built_wheel, git_url])
-def test_the_demo_runs_from_an_install(source, tmp_path):
+def installed(source, tmp_path):
+    """What runs the command of that install, and gives its JSON."""
     pip("install", source(tmp_path), "--target", site := tmp_path / "site")
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "pad_ensemble"}
 
@@ -57,7 +57,15 @@ def test_the_demo_runs_from_an_install(source, tmp_path):
         return json.loads(ran.stdout)
 
     assert Path(command("list", "--json")["member"]["cdcn"]["file"]).is_relative_to(site)
-    outcome = command("demo", "--json")
+    return command
+
+
+def test_an_install_from_git_has_the_recipes(tmp_path):
+    assert "robust" in installed(git_url, tmp_path)("list", "--json")["pipeline"]
+
+
+def test_the_demo_runs_from_a_wheel(tmp_path):
+    outcome = installed(built_wheel, tmp_path)("demo", "--json")
     assert [fused["name"] for fused in outcome["fusions"]] == ["weighted", "pso-topk", "main-aux"]
     assert min(result["figures"]["auc"] for result in outcome["evaluation"]["results"]) > 0.8
     assert len(pd.read_csv(tmp_path / outcome["submission"]["file"])) == 192

@@ -49,7 +49,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    show_progress()
+    show_progress(once=True)
     # A library's warnings are for its programmers. A program that imports ours keeps its own filters, as does -W.
     if not sys.warnoptions:
         warnings.simplefilter("ignore")

@@ -28,8 +28,20 @@ def percent(rate: float | None) -> str:
     return "-" if rate is None else format(rate, ".3%" if 0 < min(rate, 1 - rate) < 0.01 else ".2%")
 
 
-def show_progress() -> None:
-    """Log to stderr as the command does. Without this call, Python's own logging settings apply."""
-    log.handlers = [logging.StreamHandler()]
+def show_progress(once: bool = False) -> None:
+    """Log to stderr as the command does. Without this call, Python's own logging settings apply.
+
+    With `once`, a warning is never repeated.
+    """
+    handler, warned = logging.StreamHandler(), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        """Several steps of one command may have the same warning to give."""
+        was_given = record.getMessage() in warned
+        warned.update([record.getMessage()] if record.levelno == logging.WARNING and once else [])
+        return not was_given
+
+    handler.addFilter(is_new)
+    log.handlers = [handler]
     log.setLevel(logging.INFO)
     log.propagate = False

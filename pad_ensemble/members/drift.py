@@ -13,7 +13,8 @@ from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import Fusion
 from pad_ensemble.workspace.selections import Selection
 
-FAR = 0.25
+# New people before the same camera have stayed under this, and other cameras often pass it.
+FAR = 0.2
 # Under this share of a split of at least so many samples, a class is as good as missing.
 RARE, FEWEST_SAMPLES = 0.02, 50
 
