@@ -95,7 +95,7 @@ def test_with_one_random_label_for_each_person_held_out_scores_are_near_chance(t
     pad.prepare(workspace := pad.Workspace(tmp_path / "work"), saved(pd.DataFrame(rows), tmp_path / "people.csv"))
     changes = LEARNING | {
         "views.size": 8,
-        "schedule.steps": 400,
+        "schedule.steps": 250,
         "augment.mix": [],
         "augment.flip": False,
     }

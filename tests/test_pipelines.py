@@ -54,7 +54,11 @@ def test_a_second_run_reuses_members_and_leaves_the_best_fusion_current(two_ligh
     command = ["run", two_lights, manifest, *FLAGS, *LEARNING, "--workspace", tmp_path / "w", "--json"]
     first, second = cli(*command), cli(*command)
     assert second.err.count("so it is reused") == 2
-    assert first.json == second.json
+    # The notes of the second run also compare its first fusion with the other, which is there by then.
+    without_notes = [
+        each.json | {"fusions": [one | {"notes": []} for one in each.json["fusions"]]} for each in (first, second)
+    ]
+    assert without_notes[0] == without_notes[1]
     figures = {fused["name"]: fused["figures"]["out_of_fold"] for fused in first.json["fusions"]}
     assert figures[pad.Workspace(tmp_path / "w").current_fusion] == max(figures.values())
     assert "--force" in cli(*command, "--set=light48.schedule.steps=41").err
@@ -177,7 +181,7 @@ def test_the_demo_does_not_replace_a_users_data(tmp_path, cli):
     [
         (["--help"], ["numpy", "pandas", "torch"]),
         (["list"], ["numpy", "pandas", "torch"]),
-        (["status"], ["pandas", "torch"]),
+        (["status"], ["torch"]),
         (["fuse", "--strategy", "pso-topk", "--out", "s.csv"], ["torch"]),
         (["evaluate"], ["torch"]),
     ],

@@ -124,3 +124,8 @@ def test_scores_that_lie_far_from_the_held_out_ones_are_pointed_out(fused):
 def test_another_mix_of_the_classes_is_not(fused):
     table = score_table(600, seed=1)
     assert not notes_on(fused, table["good"][(table["label"] == "attack") | (table.index < 60)].to_numpy())
+
+
+def test_a_workspace_is_never_joined_to_itself(fused, tmp_path):
+    with pytest.raises(pad.PadError, match="names a workspace twice"):
+        pad.submit(fused, tmp_path / "out.csv", pad.SubmitOptions(join=[fused.root]))

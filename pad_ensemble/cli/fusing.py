@@ -1,6 +1,7 @@
 """`fuse` and `evaluate`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -68,8 +69,10 @@ def fuse(
 
     submitting = pad.SubmitOptions(splits=o.comma_separated(split), device=device)
     checked_format(opened, out, submitting)
-    show(pad.fuse(opened, strategy, name, options), as_json, fused_lines)
-    submission = pad.submit(opened, out, submitting)
+    fusion = pad.fuse(opened, strategy, name, options)
+    show(fusion, as_json, fused_lines)
+    # By name, since another command may have made its own fusion current by now.
+    submission = pad.submit(opened, out, replace(submitting, fusion=fusion.name))
     log.info(f"Wrote {submission.rows:,} scores to {submission.file}")
 
 

@@ -40,6 +40,8 @@ def keep_out_of_fold(workspace: Workspace, fusion: Fusion, scores: Floats) -> Fl
     rows = fitted_on(workspace, fusion)
     table = np.full((len(scores), rows.count), np.nan)
     table[:, rows.counted(fusion.settings.balance)] = scores
+    if (stored := workspace.find_fusion(fusion.name)) is None or stored.pinned_name != fusion.pinned_name:
+        return table  # It lives on only in a submission's record, and the file is its successor's.
     with suppress(PadError):  # In a read-only workspace, they are worked out each time.
         write_bytes(
             workspace.out_of_fold_file(fusion.name), arrays_to_bytes({"scores": table}, of=_key(workspace, fusion))

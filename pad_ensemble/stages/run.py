@@ -146,7 +146,7 @@ def run(
         return Outcome(
             members, fusions, best.name, measuring(HELD_OUT, by="domain") if train.by == "domain" else None, None
         )
-    submission = submit(workspace, out, replace(submitting, splits=splits))
+    submission = submit(workspace, out, replace(submitting, splits=splits, fusion=best.name))
     return Outcome(members, fusions, best.name, measuring(test.name) if test.is_measurable else None, submission)
 
 

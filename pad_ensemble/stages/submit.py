@@ -63,13 +63,12 @@ def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None 
     """Score what is missing, and write one finite score per listed sample. On an error `out` stays as it was."""
     options, out, notes = options or SubmitOptions(), Path(out), list[str]()
     form, list_file, listing = checked_format(workspace, out, options), options.like or options.list_file, None
+    if len({Path(each).resolve() for each in (workspace.root, *options.join)}) <= len(options.join):
+        raise PadError(f"{option('join')} names a workspace twice, or this one. Name each of the others once.")
     # The rows are settled first, so that a wrong list is refused before the long wait for scores.
-    parts = []
-    for each, name in [
-        (workspace, options.fusion),
-        *((Workspace(other, workspace.trust_code), None) for other in options.join),
-    ]:
-        fusion = usable_fusion(each, name)
+    parts: list[_Part] = []
+    for each in [workspace, *(Workspace(other, workspace.trust_code) for other in options.join)]:
+        fusion = usable_fusion(each, None if parts else options.fusion)
         splits = chosen_splits(each, options.splits, form, notes, fusion)
         samples = joined_samples(splits)
         if options.like and options.higher:
