@@ -12,11 +12,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import cv2
+import downloads
 import numpy as np
 import pandas as pd
 
-SIDE, SUBJECT_SIZE = 24, 50
 # A very small network, so that the time is that of the data's path and not of convolutions.
 SMALL_MEMBER = [
     "network.width=0.25",
@@ -46,17 +45,10 @@ def measured(workspace: Path, *arguments: object) -> str:
 
 def write_images(folder: Path, count: int) -> tuple[Path, Path]:
     """A labelled manifest, and a bare list of the same files to serve as the test split."""
-    rng, rows = np.random.default_rng(0), []
-    for number in range(count):
-        subject, is_attack = number // SUBJECT_SIZE, number % 2
-        (file := folder / f"{subject}/{number}.jpg").parent.mkdir(exist_ok=True, parents=True)
-        cv2.imwrite(str(file), rng.integers(96, 150 + 8 * is_attack, (SIDE, SIDE, 3), dtype=np.uint8))
-        rows.append([f"{subject}/{file.name}", "attack" if is_attack else "live", subject])
-    table = pd.DataFrame(rows, columns=["path", "label", "subject"])
-    table.to_csv(folder / "manifest.csv", index=False)
-    table["path"].to_csv(folder / "list.csv", index=False)
+    manifest = downloads.csv(folder, count)
+    pd.read_csv(manifest)["path"].to_csv(folder / "list.csv", index=False)
     os.sync()  # Or the first command would be timed while the disk is still busy with these files.
-    return folder / "manifest.csv", folder / "list.csv"
+    return manifest, folder / "list.csv"
 
 
 def image_commands(folder: Path, count: str) -> dict[str, str]:
@@ -83,7 +75,7 @@ def score_commands(folder: Path, size: str) -> dict[str, str]:
     is_attack = rng.random(rows) < 0.7
     noise = 0.6 * rng.normal(size=(rows, 1)) + 0.8 * rng.normal(size=(rows, members))
     table = pd.DataFrame((noise + np.outer(is_attack, np.linspace(2, 3.5, members))).astype(np.float32)).add_prefix("m")
-    table = table.assign(label=np.where(is_attack, "attack", "live"), subject=table.index // SUBJECT_SIZE)
+    table = table.assign(label=np.where(is_attack, "attack", "live"), subject=table.index // downloads.SUBJECT_SIZE)
     table.to_csv(folder / "val.csv", index_label="id")
     table.drop(columns="label").rename(index="test-{}".format).rename_axis("id").to_parquet(folder / "test.parquet")
     (folder / "sample.csv").write_text("name,target\n" + "".join(f"test-{row},0\n" for row in range(rows)))

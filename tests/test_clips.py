@@ -10,6 +10,8 @@ from steps import imported, saved, submitted, train
 from videos import number_of, numbered, write_video
 
 import pad_ensemble as pad
+from pad_ensemble.data.image_files import ImageFiles
+from pad_ensemble.imaging.videos import Clip
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.members.scores import row_scores
 from pad_ensemble.metrics.videos import pool_by_clip
@@ -48,6 +50,33 @@ def test_a_clip_gives_evenly_spaced_frames_at_a_variable_rate(tmp_path, cli):
     cli("prepare", tmp_path / "list.txt", "--split", "test", "--frames", 5, "--workspace", tmp_path / "work")
     store = pad.Workspace(tmp_path / "work").splits.select("test").store()
     assert [number_of(store.faces(row, ["rgb"])["rgb"].pixels) for row in range(len(store))] == [10, 30, 50, 70, 90]
+
+
+def frames_of_one_video(folder, numbers):
+    file = write_video(folder / "clip.mp4", numbered(40), range(0, 1600, 40))
+    return ImageFiles(pd.DataFrame({"path": str(file), "frame": list(map(str, numbers))}), margin=0)
+
+
+def test_frames_that_follow_each_other_are_decoded_in_one_pass(tmp_path, monkeypatch):
+    files, passes, frames = frames_of_one_video(tmp_path, [3, 9, 30]), [], Clip.frames
+    monkeypatch.setattr(Clip, "frames", lambda clip, numbers: passes.append(numbers) or frames(clip, numbers))
+    assert [number_of(files.whole_images(row)["rgb"]) for row in range(3)] == [3, 9, 30]
+    assert passes == [[3, 9, 30]]
+
+
+def test_each_row_gets_its_own_frame_in_any_order(tmp_path):
+    numbers, rows = [5, 20, 20, 7, 8, 39], [0, 1, 2, 3, 5, 4, 4, 0, 2, 1]
+    files = frames_of_one_video(tmp_path, numbers)
+    assert [number_of(files.whole_images(row)["rgb"]) for row in rows] == [numbers[row] for row in rows]
+
+
+def test_a_frame_past_the_end_costs_no_other_row(tmp_path):
+    files = frames_of_one_video(tmp_path, [5, 99, 100, 6])
+    assert number_of(files.whole_images(0)["rgb"]) == 5
+    for row, number in [(1, 99), (2, 100)]:
+        with pytest.raises(pad.PadError, match=f"no readable frame {number}"):
+            files.whole_images(row)
+    assert number_of(files.whole_images(3)["rgb"]) == 6
 
 
 def test_clips_in_a_folder_tree_are_samples(clips, tmp_path):

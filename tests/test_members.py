@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from modalities import write_modalities
 from steps import TINY_TRANSFORMER
 
 import pad_ensemble as pad
-from pad_ensemble.data.synthetic import write_synthetic_modalities
 from pad_ensemble.exporting.graphs import to_onnx
 from pad_ensemble.imaging.views import Levels
 from pad_ensemble.inference.runtime import onnx_scorer
@@ -30,7 +30,7 @@ MULTIMODAL = {"network.width": 0.125, "views.size": 32, "schedule.steps": 120, "
 
 @pytest.fixture(scope="module")
 def modalities(tmp_path_factory):
-    return write_synthetic_modalities(tmp_path_factory.mktemp("modalities"), frames=6)
+    return write_modalities(tmp_path_factory.mktemp("modalities"))
 
 
 @pytest.fixture(scope="module")

@@ -2,9 +2,8 @@
 
 import math
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -29,16 +28,10 @@ def usable_cores() -> int:
 def prefetched[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
 ) -> Iterator[Result]:
-    """`map`, in order, never more than `workers` results ahead. (`Executor.map` would hold every result.)"""
+    """`map`, in order, never more than `workers` results ahead."""
     if isinstance(items, Sized) and len(items) == 1:  # A thread would cost more than one face does.
         yield from map(work, items)
         return
     workers = workers or min(usable_cores(), MAX_WORKERS)
-    pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(workers) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(work, items, buffersize=workers)

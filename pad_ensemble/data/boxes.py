@@ -12,11 +12,10 @@ from pad_ensemble.core.progress import progress_bar
 from pad_ensemble.core.wording import switch
 from pad_ensemble.data.columns import naming_column
 from pad_ensemble.data.ids import ID_NAMES, PATH_NAMES, forward_slashes
+from pad_ensemble.data.image_files import ImageFiles
 from pad_ensemble.data.manifest import column
-from pad_ensemble.data.store import ImageFiles
 from pad_ensemble.data.tables import numbers, read_table, require_unique
 from pad_ensemble.imaging.detection import Detector, detected_boxes
-from pad_ensemble.imaging.loading import read_modalities
 
 EXTENT_COLUMNS, CORNER_COLUMNS = ("x", "y", "w", "h"), ("x1", "y1", "x2", "y2")
 
@@ -71,7 +70,7 @@ def with_detected_boxes(rows: pd.DataFrame, detector: Detector, split: str, sear
         for row, cell in enumerate(cells):
             if not (cell or searched_before[row]):
                 with suppress(UnreadableImage):  # Decoding reports it.
-                    faces = detected_boxes(detector, read_modalities(files.pictures(row), ())["rgb"])
+                    faces = detected_boxes(detector, files.whole_images(row)["rgb"])
                     cells[row], searched = " ".join(map(str, faces[0][:4])) if faces else "", searched + 1
             bar.update()
     if (searched or searched_before.any()) and not any(cells):
@@ -86,7 +85,7 @@ def are_whole_frames(rows: pd.DataFrame, detector: Detector) -> bool:
     files, verdicts = ImageFiles(rows, margin=0), []
     for row in rows["id"].argsort().to_numpy()[evenly_spaced(len(rows), IMAGES_TO_JUDGE_FRAMING)].tolist():
         with suppress(UnreadableImage):  # Decoding reports it.
-            rgb = read_modalities(files.pictures(row), ())["rgb"]
+            rgb = files.whole_images(row)["rgb"]
             faces = detected_boxes(detector, rgb)
             verdicts.append(bool(faces) and faces[0].width * faces[0].height < FILLS_A_CROP * rgb[..., 0].size)
     return sum(verdicts) > len(verdicts) / 2

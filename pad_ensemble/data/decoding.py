@@ -15,18 +15,17 @@ from pad_ensemble.core.checksums import arrays_to_bytes
 from pad_ensemble.core.errors import UnreadableImage
 from pad_ensemble.core.progress import progress_bar
 from pad_ensemble.core.threads import prefetched
+from pad_ensemble.data.image_files import ImageFiles
 from pad_ensemble.data.store import (
     FIELDS,
     KEYS,
     PIXELS_FILE,
     SIZES,
     WHOLE_IMAGES,
-    ImageFiles,
     has_context,
     pixel_digest,
 )
 from pad_ensemble.imaging.faces import Face, Pixels
-from pad_ensemble.imaging.loading import read_modalities
 
 # Left free for weights and checkpoints.
 RESERVED_BYTES = 2 << 30
@@ -121,6 +120,6 @@ def decode_into(
 
 
 def _decoded(files: ImageFiles, row: int) -> DecodedRow:
-    frames = read_modalities(files.pictures(row), files.paths)
+    frames = files.whole_images(row, files.paths)
     faces = files.cut(row, frames)
     return DecodedRow(faces, pixel_digest(frames["rgb"]) if faces["rgb"].box else None, frames["rgb"].shape[:2])

@@ -7,9 +7,9 @@ from pad_ensemble.core.arrays import Flags
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.progress import log
 from pad_ensemble.data.boxes import read_boxes
+from pad_ensemble.data.image_files import ImageFiles
 from pad_ensemble.data.manifest import Manifest, ReadOptions, attack_flags, box_in, column, has
 from pad_ensemble.data.readers import read_source
-from pad_ensemble.data.store import ImageFiles
 from pad_ensemble.imaging.boxes import GivenBox
 from pad_ensemble.imaging.images import path_of
 from pad_ensemble.inference.inputs import Image, Listed, main_picture

@@ -16,11 +16,8 @@ import pandas as pd
 from pad_ensemble.core.arrays import Codes, Flags
 from pad_ensemble.core.checksums import read_arrays
 from pad_ensemble.core.errors import DamagedFile, PadError
-from pad_ensemble.data.manifest import MODALITY_COLUMNS, box_in, column, has
+from pad_ensemble.data.image_files import ImageFiles
 from pad_ensemble.imaging.faces import TIGHT, Box, Face, Pixels
-from pad_ensemble.imaging.images import Picture
-from pad_ensemble.imaging.loading import cut_faces, read_modalities
-from pad_ensemble.imaging.videos import VideoFrame
 
 FIELDS = ("offset", "height", "width", "bytes_per_value", "left", "top", "right", "bottom", "digest")
 PIXELS_FILE, INDEX_FILE = "pixels.bin", "index.safetensors"
@@ -29,31 +26,6 @@ PIXELS_FILE, INDEX_FILE = "pixels.bin", "index.safetensors"
 WHOLE_IMAGES, SIZES, KEYS = "whole_images", "sizes", "keys"
 VALUE_TYPES: dict[int, np.dtype[np.generic]] = {1: np.dtype(np.uint8), 2: np.dtype("<u2")}
 REPAIR = "Run prepare again, as before: nothing needs retraining."
-
-
-class ImageFiles:
-    """The faces of a manifest's rows, decoded from their files."""
-
-    def __init__(self, samples: pd.DataFrame, margin: float) -> None:
-        self.paths = {
-            modality: samples[name].tolist() for modality, name in MODALITY_COLUMNS.items() if has(samples, name)
-        }
-        self.boxes, self.frames = column(samples, "box").tolist(), column(samples, "frame").tolist()
-        self.margin = margin
-
-    def pictures(self, row: int) -> dict[str, Picture]:
-        paths = {modality: listed[row] for modality, listed in self.paths.items() if listed[row]}
-        if not self.frames[row]:
-            return paths
-        frame = VideoFrame(paths["rgb"], int(self.frames[row]))
-        return {modality: frame if path == frame.path else path for modality, path in paths.items()}
-
-    def faces(self, row: int, modalities: Collection[str]) -> dict[str, Face]:
-        return self.cut(row, read_modalities(self.pictures(row), modalities))
-
-    def cut(self, row: int, frames: dict[str, Pixels]) -> dict[str, Face]:
-        given = box_in(self.boxes[row])
-        return cut_faces(frames, given and given.within(*frames["rgb"].shape[:2]), self.margin)
 
 
 class Store(ABC):

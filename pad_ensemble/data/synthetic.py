@@ -23,32 +23,15 @@ def write_synthetic_faces(folder: Path, frames: int = 24, seed: int = 0) -> Path
     rng = np.random.default_rng(seed)
     folder.mkdir(parents=True, exist_ok=True)
     rows = []
-    for subject, split, skin in _subjects(rng):
+    for subject, split, skin in synthetic_subjects(rng):
         for frame in range(frames):
             kind = KINDS[frame % len(KINDS)]
-            name = _write(folder, f"{subject}-{frame:03}", synthetic_face(skin, kind, rng))
+            name, rgb = f"{FILE_PREFIX}{subject}-{frame:03}.png", synthetic_face(skin, kind, rng)
+            (folder / name).write_bytes(cv2.imencode(".png", rgb[..., ::-1])[1].tobytes())
             rows.append([name, "attack" if kind else "live", subject, split, kind])
-    return _write_manifest(folder, rows, ["path", "label", "subject", "split", "attack_type"])
-
-
-def write_synthetic_modalities(folder: Path, frames: int = 24, seed: int = 0) -> Path:
-    """RGB, 16-bit depth and IR, at three sizes. Each attack shows in just one of them, so none is enough alone."""
-    rng = np.random.default_rng(seed)
-    folder.mkdir(parents=True, exist_ok=True)
-    rows = []
-    for subject, split, skin in _subjects(rng):
-        for frame in range(frames):
-            cue = ("", "rgb", "", "depth", "", "ir")[frame % 6]
-            modalities = {
-                "rgb": synthetic_face(skin, "", rng) // np.array([2, 1, 1] if cue == "rgb" else 1, dtype=np.uint8),
-                "depth": (rng.uniform(500, 800) - _dome(48, 0 if cue == "depth" else 150, rng)).astype(np.uint16),
-                "ir": (rng.uniform(90, 130) + _dome(40, -60 if cue == "ir" else 60, rng)).astype(np.uint8),
-            }
-            names = [
-                _write(folder, f"{subject}-{frame:03}-{modality}", pixels) for modality, pixels in modalities.items()
-            ]
-            rows.append([*names, "attack" if cue else "live", subject, split, cue and f"seen in {cue}"])
-    return _write_manifest(folder, rows, ["path", "depth", "ir", "label", "subject", "split", "attack_type"])
+    manifest = folder / "manifest.csv"
+    pd.DataFrame(rows, columns=["path", "label", "subject", "split", "attack_type"]).to_csv(manifest, index=False)
+    return manifest
 
 
 def synthetic_face(skin: Floats, attack_type: str, rng: Generator) -> Pixels:
@@ -79,12 +62,7 @@ def _portrait(y: Floats, x: Floats, skin: Floats, rng: Generator) -> Floats:
     return np.where(radius < 1, face, rng.uniform(0.2, 0.7, 3) + 0.1 * y)
 
 
-def _dome(side: int, height: float, rng: Generator) -> Floats:
-    y, x = np.ogrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
-    return height * np.sqrt((1 - x**2 - y**2).clip(0)) + rng.normal(0, 3, (side, side))
-
-
-def _subjects(rng: Generator) -> Iterator[tuple[str, str, Floats]]:
+def synthetic_subjects(rng: Generator) -> Iterator[tuple[str, str, Floats]]:
     """Each subject's name, split and skin colour."""
     splits = [split for split, count in SUBJECTS_BY_SPLIT.items() for _ in range(count)]
     for number, split in enumerate(splits):
@@ -93,14 +71,3 @@ def _subjects(rng: Generator) -> Iterator[tuple[str, str, Floats]]:
             split,
             rng.uniform(0.35, 0.9) * np.array([1, rng.uniform(0.7, 0.85), rng.uniform(0.55, 0.75)]),
         )
-
-
-def _write(folder: Path, stem: str, pixels: Pixels) -> str:
-    name = f"{FILE_PREFIX}{stem}.png"
-    (folder / name).write_bytes(cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes())
-    return name
-
-
-def _write_manifest(folder: Path, rows: list[list[str]], columns: list[str]) -> Path:
-    pd.DataFrame(rows, columns=columns).to_csv(folder / "manifest.csv", index=False)
-    return folder / "manifest.csv"

@@ -13,9 +13,9 @@ import pandas as pd
 from pad_ensemble.core.errors import PadError, UnreadableImage, first_few
 from pad_ensemble.core.files import write_bytes
 from pad_ensemble.data.decoding import decode_into
-from pad_ensemble.data.store import INDEX_FILE, PIXELS_FILE, ImageFiles, PixelStore, Store, pixel_digest
+from pad_ensemble.data.image_files import ImageFiles
+from pad_ensemble.data.store import INDEX_FILE, PIXELS_FILE, PixelStore, Store, pixel_digest
 from pad_ensemble.imaging.faces import Face
-from pad_ensemble.imaging.loading import read_modalities
 
 
 class WidenedStore(Store):
@@ -37,7 +37,7 @@ class WholeFrames(Store):
 
     def faces(self, row: int, modalities: Collection[str]) -> dict[str, Face]:
         with suppress(UnreadableImage):
-            frames = read_modalities(self.files.pictures(row), modalities)
+            frames = self.files.whole_images(row, modalities)
             if pixel_digest(frames["rgb"]) == self.whole_images[row]:
                 return self.files.cut(row, frames)
         raise _not_as_prepared(self.split, [self.files.paths["rgb"][row]])

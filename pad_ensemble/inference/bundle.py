@@ -102,12 +102,12 @@ def is_bundle(folder: Path) -> bool:
 
 def is_whole(folder: Path) -> bool:
     with suppress(PadError):
-        return all(_content(folder, name, digest) for name, digest in _record(folder).digests.items())
+        return all(_content(folder, name, digest) for name, digest in bundle_record(folder).digests.items())
     return False
 
 
 def read_bundle(folder: Path) -> tuple[Bundle, Ensemble]:
-    bundle = _record(folder)
+    bundle = bundle_record(folder)
     if bundle.scoring != SCORING_VERSION:
         raise PadError(f"The bundle {folder} is from a release that scores faces otherwise. Export it again.")
     members, graphs = list({each.name: each for each in bundle.members}.values()), graphs_of(folder, bundle)
@@ -139,7 +139,7 @@ def replaceable_files(folder: Path) -> set[str]:
     """The files of the bundle that is in the folder now. A folder that holds something else is refused."""
     if is_bundle(folder):
         try:
-            return _record(folder).files
+            return bundle_record(folder).files
         except PadError as problem:
             raise PadError(f"{problem} Nothing there is changed; export to another folder.") from None
     if folder.is_file():
@@ -208,7 +208,7 @@ def _store(folder: Path, bundle: Bundle, contents: Sequence[bytes]) -> None:
         remove(folder / name for name in (old_files | bundle.files) - replaceable_files(folder))
 
 
-def _record(folder: Path) -> Bundle:
+def bundle_record(folder: Path) -> Bundle:
     if not is_bundle(folder):
         raise PadError(
             f"{folder} is not a bundle: it has no {RECORD}. Make one with: "

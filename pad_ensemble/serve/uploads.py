@@ -11,7 +11,8 @@ from starlette.requests import ClientDisconnect
 
 from pad_ensemble.core.errors import UnreadableImage
 from pad_ensemble.imaging.images import pixels_in
-from pad_ensemble.imaging.videos import Clip, holds_video
+from pad_ensemble.imaging.videos import Clip
+from pad_ensemble.inference.inputs import as_clip_or_image
 from pad_ensemble.serve.options import UploadLimits
 
 # 4096 x 2304, the largest of what phones call 4K, and room for a decoder's padding.
@@ -76,8 +77,10 @@ async def _chunks(request: Request, most_bytes: int) -> AsyncGenerator[bytes]:
 def within_limits(content: bytes, limits: UploadLimits) -> bytes | Clip:
     """Checked by its headers, with nothing decoded. What is neither an image nor a clip is left to be reported."""
     most_pixels = int(limits.megapixels * 1e6)
-    if (pixels := pixels_in(content)) is not None or not holds_video(content):
-        _require_at_most(pixels or 0, most_pixels, f"The image has more than {limits.megapixels:g} megapixels")
+    if not isinstance(as_clip_or_image(content), Clip):
+        _require_at_most(
+            pixels_in(content) or 0, most_pixels, f"The image has more than {limits.megapixels:g} megapixels"
+        )
         return content
     clip = Clip(content, min(most_pixels, MOST_PIXELS_IN_A_CLIP))
     with suppress(UnreadableImage):

@@ -9,7 +9,7 @@ import numpy as np
 
 from pad_ensemble.exporting.single_check import SingleGraph, require_somewhere_to_write, write_single
 from pad_ensemble.imaging.faces import Box, Face
-from pad_ensemble.inference.bundle import graphs_of, read_bundle
+from pad_ensemble.inference.bundle import bundle_record, graphs_of
 from pad_ensemble.members.ready import ready_bundle
 from pad_ensemble.stages.predict import Predictor
 
@@ -38,7 +38,7 @@ def export_ready(
     source = ready_bundle(non_commercial)
     predictor = Predictor(source, operating_point=operating_point)
     if file:
-        graphs = graphs_of(source, read_bundle(source)[0])
+        graphs = graphs_of(source, bundle_record(source))
         written = write_single(
             file, predictor.ensemble, graphs, predictor.cutoff, _synthetic_faces(), "synthetic frames"
         )
