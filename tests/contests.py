@@ -124,11 +124,13 @@ def zalo(folder, clips=24):
     return folder
 
 
-def kaggle(folder, images=48):
-    """Ids lack their folder and their suffix, and repeat between train and test. A target of 1 is an attack."""
+def kaggle(folder, images=48, live_target=0, scores="liveness_score"):
+    """Ids lack their folder and their suffix, and repeat between train and test. Odd ones are attacks."""
     train, test = ([f"{number:04}" for number in range(count)] for count in (images, 8))
     alternating(folder / "train_images", [f"{name}.png" for name in train])
     alternating(folder / "test_images", [f"{name}.png" for name in test])
-    save_lines(folder / "train.csv", ["image_id,target", *(f"{name},{int(name) % 2}" for name in train)])
-    save_lines(folder / "sample_submission.csv", ["image_name,liveness_score", *(f"{name},0.5" for name in test[::-1])])
+    save_lines(
+        folder / "train.csv", ["image_id,target", *(f"{name},{(int(name) + live_target) % 2}" for name in train)]
+    )
+    save_lines(folder / "sample_submission.csv", [f"image_name,{scores}", *(f"{name},0.5" for name in test[::-1])])
     return folder

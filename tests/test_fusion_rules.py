@@ -233,6 +233,14 @@ class TestChoosingMembers:
         assert areas[strategy] > 0.99
 
 
+def test_the_best_member_is_left_alone_where_any_partner_spoils_the_rule(tmp_path):
+    table = unequal_members([4, 0])
+    imported(
+        workspace := pad.Workspace(tmp_path / "work"), table.assign(m1=probability(10 * logit(table["m1"].to_numpy())))
+    )
+    assert pad.fuse(workspace, "main-aux").members == ["m0"]
+
+
 def test_auto_does_not_turn_a_member_down_for_one_odd_camera():
     rng, is_attack, cameras = np.random.default_rng(0), np.arange(2000) % 2 == 1, np.arange(2000) // 400
     logits = rng.normal(np.where(is_attack, 3, -3)[:, None], 1, (2000, 3))

@@ -66,13 +66,13 @@ def follow(cli, tmp_path, monkeypatch):
     return run
 
 
-def assert_follows_the_sample(file):
+def assert_follows_the_sample(file, higher):
     written, sample = (pd.read_csv(each, dtype=str) for each in (file, "sample_submission.csv"))
     assert list(written) == list(sample)
     assert written.iloc[:, 0].equals(sample.iloc[:, 0])
-    # The samples list the last of test first, which is an attack, and higher means live.
+    # The samples list the last of test first, which is an attack.
     scores = written.iloc[:, 1].astype(float)
-    assert scores[::2].mean() < scores[1::2].mean()
+    assert (scores[::2].mean() > scores[1::2].mean()) == (higher == "attack")
 
 
 def test_the_walk_that_checks_a_face(follow, tmp_path):
@@ -85,9 +85,9 @@ def test_the_walk_that_checks_a_face(follow, tmp_path):
 
 
 def test_the_walk_that_enters_a_contest(follow, tmp_path):
-    contests.kaggle(tmp_path)
+    contests.kaggle(tmp_path, scores="target")
     follow(*commands_under("README.md", "### Enter a contest"))
-    assert_follows_the_sample("mine.csv")
+    assert_follows_the_sample("mine.csv", higher="attack")
 
 
 def test_the_walk_that_ships(follow, tmp_path):
@@ -106,9 +106,9 @@ def test_a_competition_from_download_to_submission(samples, follow, tmp_path):
     if samples == "clips":
         (contests.zalo(tmp_path / "zalo") / "sample_submission.csv").move_into(tmp_path)
     else:
-        contests.kaggle(tmp_path)
+        contests.kaggle(tmp_path, live_target=1, scores="target")
     outputs = follow([*(of_clips if samples == "clips" else of_images), *(each for block in blocks for each in block)])
-    assert_follows_the_sample("second.csv")
+    assert_follows_the_sample("second.csv", higher="live")
     assert "Again: pad-ensemble submit" in outputs[-1]
 
 

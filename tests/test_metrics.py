@@ -17,6 +17,7 @@ from pad_ensemble.metrics import (
     probability,
     tpr_at_fpr,
 )
+from pad_ensemble.metrics.bootstrap import excludes_zero
 from pad_ensemble.metrics.roc import tally_of
 
 SCORES = np.array([0.9, 0.8, 0.3, 0.1, 0.95, 0.9, 0.85, 0.5])
@@ -158,3 +159,7 @@ def test_intervals_match_a_plain_bootstrap(by_subject, positive):
 def test_one_person_of_each_class_without_an_error_proves_little():
     intervals = bootstrap_intervals(IS_ATTACK * 1.0, IS_ATTACK, Metric(), 0.5, groups=IS_ATTACK * 1)
     assert [*intervals["metric"], *intervals["acer"]] == pytest.approx([0.025, 1, 0, 0.975])
+
+
+def test_a_difference_of_rounding_is_not_clear():
+    assert not excludes_zero(np.full(100, 0.3 - (0.1 + 0.2)))

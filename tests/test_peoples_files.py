@@ -89,8 +89,60 @@ class TestFolders:
         files = [f"top/dataset/{label}/{person}/a.png" for label in ("fake", "real") for person in ("anna", "ben")]
         assert samples_of(tree(*files))["subject"].tolist() == ["anna", "ben"] * 2
 
+    @pytest.mark.parametrize("wrapper", ["train", "dev", "test/train"])
+    def test_a_wrapping_folder_that_is_named_like_a_split_hides_none(self, tree, wrapper):
+        samples = samples_of(tree(*(f"{wrapper}/{split}/live/a.png" for split in ("test", "train", "val"))))
+        assert samples["split"].tolist() == ["test", "train", "val"]
+
+    def test_a_person_who_is_named_like_a_split_stays_in_theirs(self, tree):
+        assert set(samples_of(tree("train/live/dev/a.png", "train/live/anna/a.png"))["split"]) == {"train"}
+
+    @pytest.mark.parametrize(("attack", "live"), [("0", "1"), ("fake", "real")])
+    def test_a_wrapping_folder_that_is_named_like_a_class_is_none(self, tree, attack, live):
+        samples = samples_of(tree(f"spoof/train/{attack}/a.png", f"spoof/train/{live}/a.png"), live_label=1)
+        assert samples["label"].tolist() == ["attack", "live"]
+
+    def test_a_tree_of_one_class_keeps_it(self, tree):
+        assert set(samples_of(tree("spoof/print/a.png", "spoof/replay/a.png"))["label"]) == {"attack"}
+
+    def test_a_real_mask_is_not_live(self, tree):
+        samples = samples_of(tree("print/a.png", "real/a.png", "real_mask/a.png"), live_label="real")
+        assert samples["label"].tolist() == ["attack", "live", "attack"]
+
+    @pytest.mark.parametrize(("attack", "live"), [("False", "True"), ("00", "01")])
+    def test_the_live_label_is_a_code_however_its_folder_spells_it(self, tree, attack, live):
+        assert samples_of(tree(f"{attack}/a.png", f"{live}/a.png"), live_label=1)["label"].tolist() == [
+            "attack",
+            "live",
+        ]
+
+    def test_a_live_label_that_names_no_folder_is_pointed_out(self, tree):
+        _, manifest = read_source(tree("fake/a.png", "real/a.png"), pad.ReadOptions(live_label=1))
+        assert manifest.notes == ["No class folder is named 1, so `live_label` is not used."]
+
 
 class TestYolo:
+    POINTS = ((0.4, 0.45), (0.6, 0.45), (0.5, 0.5), (0.42, 0.58), (0.58, 0.58))
+
+    @pytest.mark.parametrize("point", ["{} {}", "{} {} 2", "-1 -1"])
+    def test_landmarks_leave_the_box_as_it_is(self, tree, point):
+        save(labels := tree("images/a.png") / "labels/a.txt", "0 0.5 0.5 0.5 0.25")
+        plain = samples_of(tree(), live_label=0)["box"]
+        save(labels, " ".join(["0 0.5 0.5 0.5 0.25", *(point.format(*each) for each in self.POINTS)]))
+        assert samples_of(tree(), live_label=0)["box"].equals(plain)
+
+    def test_an_outline_of_as_many_numbers_gives_the_box_around_it(self, tree):
+        save(labels := tree("images/a.png") / "labels/a.txt", "0 0.5 0.5 0.5 0.5")
+        plain = samples_of(tree(), live_label=0)["box"]
+        save(labels, "0 0.25 0.25 0.5 0.25 0.75 0.25 0.75 0.5 0.75 0.75 0.5 0.75 0.25 0.75")
+        assert samples_of(tree(), live_label=0)["box"].equals(plain)
+
+    def test_a_live_label_that_is_one_classs_name_and_anothers_number_is_refused(self, tree):
+        save(tree("images/a.png") / "labels/a.txt", "0 0.2 0.5 0.2 0.4\n")
+        save(tree() / "data.yaml", "names: ['1', '2']\n")
+        with pytest.raises(pad.PadError, match="name of one class and the number of another"):
+            samples_of(tree(), live_label=1)
+
     @pytest.mark.parametrize(("images", "labels"), [("valid/images", "valid/labels"), ("images/val", "labels/val")])
     def test_boxes_become_pixels_and_classes_go_by_their_names(self, tree, work, images, labels):
         root = tree(f"{images}/a.png", f"{images}/b.png")
@@ -131,6 +183,18 @@ class TestYolo:
 
 
 class TestManifests:
+    def test_ids_that_have_lost_their_leading_zeros_find_their_files(self, tree):
+        samples = samples_of(listed(tree("0007.png", "1234.png"), "id,label", "7,live", "1234,attack"))
+        assert [Path(path).name for path in samples["path"]] == ["0007.png", "1234.png"]
+
+    def test_the_codes_that_are_offered_are_those_of_the_table(self, tree):
+        with pytest.raises(pad.PadError, match="live_label=1 or live_label=2"):
+            samples_of(listed(tree("a.png", "b.png"), "path,label", "a.png,1", "b.png,2"))
+
+    def test_nan_among_codes_is_named_by_its_line(self, tree):
+        with pytest.raises(pad.PadError, match=r"line 3: unknown label 'NaN'. Correct"):
+            samples_of(listed(tree("a.png", "b.png"), "path,target", "a.png,1", "b.png,NaN"), live_label=1)
+
     def test_ids_without_folder_or_suffix_find_the_images_of_their_own_split(self, tmp_path):
         download = contests.kaggle(tmp_path, images=8)
         train, test = samples_of(download / "train.csv", live_label=0), samples_of(download / "sample_submission.csv")
@@ -214,6 +278,15 @@ class TestManifests:
 
 
 class TestScores:
+    def test_each_array_of_an_npz_is_a_column(self, work, tmp_path):
+        table = score_table()
+        np.savez(file := tmp_path / "val.npz", **{name: np.array(table[name].tolist()) for name in table})
+        assert import_file(work, file)["good"].tolist() == table["good"].tolist()
+
+    def test_a_series_is_one_member(self, work):
+        imported(work, table := score_table())
+        assert "other" in import_file(work, table.set_index("id")["good"].rename("other"))
+
     @pytest.mark.parametrize("suffix", ["parquet", "xlsx", "npy"])
     def test_a_table_need_not_be_text(self, work, tmp_path, suffix):
         table, file = score_table(), tmp_path / f"val.{suffix}"

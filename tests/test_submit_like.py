@@ -2,6 +2,7 @@
 
 import zipfile
 
+import contests
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from miniatures import save_lines
 from steps import imported, score_table
 
 import pad_ensemble as pad
+from pad_ensemble.submissions.values import as_values
 
 
 @pytest.fixture
@@ -56,8 +58,26 @@ def test_where_higher_means_live_so_does_one(fused):
 
 def test_of_two_columns_that_could_take_the_scores_one_must_be_named(fused):
     with pytest.raises(pad.PadError, match="cannot be told which column"):
-        written_like(fused, "id,live,spoof", "a,0.5,0.5", "b,0.5,0.5")
-    assert written_like(fused, "id,live,spoof", "b,0.5,0.5", columns={"score": "spoof"})[1] == "b,0.5,1"
+        written_like(fused, "id,x,y", "a,0.5,0.5", "b,0.5,0.5")
+    assert written_like(fused, "id,x,y", "b,0.5,0.5", columns={"score": "y"})[1] == "b,0.5,1"
+
+
+@pytest.mark.parametrize("higher", ["attack", "live"])
+def test_a_column_for_each_class_gets_that_classs_score(fused, higher):
+    assert written_like(fused, "id,live,spoof", "a,0.5,0.5", "b,0.5,0.5", higher=higher)[1:] == ["a,1,0", "b,0,1"]
+
+
+def test_scores_that_would_run_against_trains_labels_of_the_same_name_are_refused(tmp_path):
+    download, workspace = contests.kaggle(tmp_path, scores="target"), pad.Workspace(tmp_path / "work")
+    pad.prepare(workspace, download / "train.csv", options=pad.PrepareOptions(pad.ReadOptions(live_label=0)))
+    pad.prepare(workspace, download / "sample_submission.csv", "test")
+    for split in ("val", "test"):
+        ids = workspace.splits.rows(workspace.splits[split])["id"]
+        imported(workspace, pd.DataFrame({"id": ids, "good": 0.1 + 0.8 * (ids.astype(int) % 2)}), split)
+    pad.fuse(workspace)
+    with pytest.raises(pad.PadError, match="in train a target of 1 is attack"):
+        written_like(workspace, "id,target", "0001,0", higher="live")
+    assert written_like(workspace, "id,target", "0001,0", higher="live", columns={"score": "target"})[1] == "0001,0"
 
 
 @pytest.mark.parametrize(
@@ -65,6 +85,8 @@ def test_of_two_columns_that_could_take_the_scores_one_must_be_named(fused):
     [
         (["id,y", "a,0"], {"higher": None}, "does not say what a high score means"),
         (["id,liveness_score", "a,0"], {}, "so higher means live"),
+        (["id,is_spoof", "a,0"], {"higher": "live"}, "so higher means attack"),
+        (["id,label", "a,real"], {}, "holds words such as 'real'"),
         (["id,y", "x,0"], {}, "No column .* holds the ids"),
         (["id,y", "a.jpg,0", "x.jpg,0"], {}, "lacks 1 of the 2 ids"),
         (["id,y", "a,0"], {"format": "wfas"}, "sets the format"),
@@ -108,6 +130,49 @@ def test_an_id_that_val_and_test_share_is_followed_in_turn(fused):
         "b.jpg 1",
         "a.jpg 1",
     ]
+
+
+def test_ids_that_another_split_has_too_do_not_get_tests_scores_twice(fused):
+    imported(fused, pd.DataFrame({"id": ["a.jpg"], "good": [0.99]}), "public-val")
+    with pytest.raises(pad.PadError, match=r"repeats ids that public-val has too.*public-val,test"):
+        written_like(fused, "a.jpg 0", "b.jpg 0", "a.jpg 0", splits=["test"])
+
+
+def test_an_id_that_is_merely_listed_twice_is_pointed_out(fused, caplog):
+    assert written_like(fused, "a.jpg 0", "b.jpg 0", "a.jpg 0") == ["a.jpg 0", "b.jpg 1", "a.jpg 0"]
+    assert "repeats 1 ids, which get the same score again: a.jpg" in caplog.text
+
+
+def test_a_sample_that_has_lost_leading_zeros_is_told_so(fused):
+    imported(fused, pd.DataFrame({"id": ["007.jpg", "100.jpg"], "good": [0.1, 0.9]}), "second")
+    with pytest.raises(pad.PadError, match="differ in leading zeros"):
+        written_like(fused, "id,y", "7,0", "100,0", splits=["second"])
+
+
+def test_a_hard_case_is_never_centred_onto_the_live_side():
+    assert (as_values(np.array([0.1, 0.1]), "centred", 0.3, np.array([True, False])) > 0.5).tolist() == [True, False]
+
+
+def test_a_submission_whose_test_scores_were_replaced_is_not_offered_again(fused):
+    written_like(fused, "id,y", "a,0")
+    imported(fused, pd.DataFrame({"id": [f"{name}.jpg" for name in "abcd"], "good": 0.7}), "test", force=True)
+    (submission,) = pad.status(fused).submissions
+    assert (submission.again, submission.out_of_date) == (
+        None,
+        "the samples or the imported scores of test have changed",
+    )
+
+
+def test_a_member_that_is_upside_down_on_test_alone_is_named(tmp_path):
+    def three(seed):
+        return score_table(200, seed).assign(
+            second=score_table(200, seed + 1)["good"], third=score_table(200, seed + 2)["good"]
+        )
+
+    imported(workspace := pad.Workspace(tmp_path / "work"), three(0))
+    imported(workspace, three(3).drop(columns="label").assign(third=1 - three(3)["third"]), "test")
+    pad.fuse(workspace, "mean")
+    assert "the scores of third run against" in " ".join(pad.submit(workspace, tmp_path / "out.csv").notes)
 
 
 def notes_on(workspace, scores):

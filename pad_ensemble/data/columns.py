@@ -84,6 +84,7 @@ def _as_classes(cells: pd.Series) -> pd.Series | None:
     """The cells as text, unless they are too many kinds or fractions."""
     if len(cells.head(ROWS_LOOKED_AT).unique()) > MOST_CLASSES or len(values := cells.dropna().unique()) > MOST_CLASSES:
         return None
-    if any(is_number(str(value).replace(",", ".")) and not is_coded(value) for value in values):
+    numbers = [text for text in map(str, values) if is_number(text.replace(",", ".")) and text.casefold() != "nan"]
+    if not all(map(is_coded, numbers)):
         return None
     return cells.astype(str).fillna("") if len(values) else None

@@ -45,11 +45,18 @@ def places_of_all(wanted: pd.Series, among: pd.Series, wanted_origin: object, or
     """`places`, once it is sure that none is missing."""
     found = places(wanted, among)
     if len(missing := wanted[found < 0]):
+        fix = f"Check {option('split')}, and that both list the same samples."
+        if (places(_without_zeros(wanted), _without_zeros(among).drop_duplicates()) >= 0).all():
+            fix = "They differ in leading zeros, which a spreadsheet drops. Use the file as it was first written."
         raise PadError(
             f"{origin} lacks {len(missing):,} of the {len(wanted):,} ids of {wanted_origin}: {first_few(missing)}. "
-            f"Its own read like '{among.iloc[0]}'. Check {option('split')}, and that both list the same samples."
+            f"Its own read like '{among.iloc[0]}'. {fix}"
         )
     return found
+
+
+def _without_zeros(ids: pd.Series) -> pd.Series:
+    return ids.str.replace(r"(^|/)0+(\d)", r"\1\2", regex=True)
 
 
 def _plainly_spelt(ids: pd.Series) -> pd.Series:

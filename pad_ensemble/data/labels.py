@@ -45,15 +45,20 @@ def read_labels(cells: pd.Series, origin: object, live_label: LiveLabel | None =
     meanings = {cell: _meaning(cell, code, live) for cell, code in codes.items()}
     if strange := [cell for cell, meaning in meanings.items() if not meaning]:
         if all(map(is_coded, strange)):
+            numbers = sorted({int(codes[cell]) for cell in strange})
+            choices = [option("live-label", number) for number in (numbers[:2] if len(numbers) > 1 else (0, 1))]
             raise UnknownDirection(
                 f"{origin} has labels {_listed(strange)}, and data sets disagree on which means live. "
-                f"Say so with {option('live-label', 0)} or {option('live-label', 1)}."
+                f"Say so with {' or '.join(choices)}."
             )
         strange = [cell for cell in strange if not is_coded(cell)]
-        raise PadError(
-            f"{origin}, line {cells.index[cells.isin(strange)][0]}: unknown label {first_few(map(repr, strange))}. Use "
-            f"live (or real, genuine) and attack (or spoof, fake), or name the live one with {option('live-label')}."
+        fix = (
+            f"Use live (or real) and attack (or spoof, fake), or name the live one with {option('live-label')}."
+            if live_label is None
+            else "Correct those rows, or remove them."
         )
+        line = cells.index[cells.isin(strange)][0]
+        raise PadError(f"{origin}, line {line}: unknown label {first_few(map(repr, strange))}. {fix}")
     attacks = {cell: code for cell, code in codes.items() if meanings[cell] == "attack"}
     kinds = {cell: code for cell, code in attacks.items() if code not in LABEL_WORDS}
     table = pd.DataFrame({"label": cells.map(meanings | {"": ""})})

@@ -20,6 +20,7 @@ LEVELS = 3
 # A folder with more than these holds samples, and is not searched for the parts of a download.
 MOST_ENTRIES, MOST_SUBFOLDERS = 1000, 16
 NAMES_TRIED = 20
+MOST_ZEROS = 12
 
 
 def subfolders(folder: Path, most_entries: int | None = None) -> list[Path]:
@@ -92,7 +93,10 @@ class _Stems:
         if MEDIA_SUFFIX.search(path):
             return None
         folder, stem = os.path.split(path)
-        names = self._names_in(folder).get(stem, [])
+        by_stem = self._names_in(folder)
+        names = by_stem.get(stem, [])
+        if not names and stem.isdigit():  # A program that took the ids for numbers has dropped their leading zeros.
+            names = [name for zeros in range(1, MOST_ZEROS) for name in by_stem.get("0" * zeros + stem, [])]
         if len(names) > 1:
             raise PadError(f"{path} may mean any of {first_few(sorted(names))}. Add the suffixes to the list.")
         if names:

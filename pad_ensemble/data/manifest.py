@@ -68,6 +68,8 @@ class Manifest:
     cropped: bool = False
     # What to tell the user if samples lack the labels that they need.
     how_to_label: str = ""
+    # For a column of labels that holds 0 and 1: its name, and the class of 1.
+    class_of_one: dict[str, str] = field(default_factory=dict)
 
 
 def column(samples: pd.DataFrame, name: str) -> pd.Series:

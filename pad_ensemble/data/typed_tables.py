@@ -17,7 +17,7 @@ from pad_ensemble.core.errors import PadError, cause_of
 from pad_ensemble.data.table_limits import MAX_JSON_BYTES, MAX_WORKBOOK_BYTES, require_size
 
 PARQUET_SUFFIXES, WORKBOOK_SUFFIXES = (".parquet", ".pq"), (".xlsx", ".xlsm")
-TYPED_SUFFIXES = (*PARQUET_SUFFIXES, ".npy", ".json")
+TYPED_SUFFIXES = (*PARQUET_SUFFIXES, ".npy", ".npz", ".json")
 # CelebA-Spoof's label files give each image this many numbers, of which the last is 1 for a spoof.
 CELEBA_VALUES = 44
 
@@ -35,7 +35,7 @@ def read_frame(file: Path) -> pd.DataFrame:
     if file.suffix.lower() == ".json":
         return _from_json(read_json_object(file))
     with _problems_named(file):
-        return _from_array(file) if file.suffix.lower() == ".npy" else _from_parquet(file)
+        return {".npy": _from_array, ".npz": _from_arrays}.get(file.suffix.lower(), _from_parquet)(file)
 
 
 def read_json_object(file: Path) -> dict[str, Any]:
@@ -63,14 +63,18 @@ def workbook_as_csv(file: Path) -> bytes:
 def _sheet_as_csv(file: Path, version: object) -> bytes:
     from openpyxl import load_workbook
 
-    with zipfile.ZipFile(file) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_WORKBOOK_BYTES:
-            raise PadError(f"{file} unpacks to more than {MAX_WORKBOOK_BYTES >> 20} MiB, the limit. Save it as CSV.")
+    _require_small_unpacked(file)
     with closing(load_workbook(file, read_only=True, data_only=True)) as workbook:
         texts = {sheet.title: _as_csv(sheet, file) for sheet in workbook.worksheets}
     if len(filled := [name for name, text in texts.items() if text.strip()]) > 1:
         raise PadError(f"{file} has the sheets {', '.join(filled)}. Save the one that is meant as a file of its own.")
     return texts[filled[0]].encode() if filled else b""
+
+
+def _require_small_unpacked(file: Path) -> None:
+    with zipfile.ZipFile(file) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise PadError(f"{file} unpacks to more than {MAX_WORKBOOK_BYTES >> 20} MiB, the limit. Save it as CSV.")
 
 
 def _as_csv(sheet: Any, file: Path) -> str:
@@ -106,6 +110,17 @@ def _from_array(file: Path) -> pd.DataFrame:
     if values.dtype.names:
         return table
     return table.set_axis(["score"], axis=1) if table.shape[1] == 1 else table.add_prefix("column-")
+
+
+def _from_arrays(file: Path) -> pd.DataFrame:
+    """Each array is a column, under its name."""
+    _require_small_unpacked(file)
+    with np.load(file, allow_pickle=False) as archive:
+        arrays = dict(archive)
+    if len(shapes := {each.shape for each in arrays.values()}) != 1 or len(shape := shapes.pop()) != 1:
+        raise PadError(f"The arrays of {file} should each have one value for each sample.")
+    require_size(file, shape[0], len(arrays), 0)
+    return pd.DataFrame(arrays)
 
 
 def _from_json(entries: dict[str, Any]) -> pd.DataFrame:

@@ -14,6 +14,20 @@ FURTHER_LABEL_WORDS = {
     **dict.fromkeys(["imposter", "impostor", "imposters", "impostors", "spoofed", "spoofing", "forged"], "attack"),
     **dict.fromkeys(["print", "prints", "printed", "printout", "printouts", "replay", "replays", "cutout"], "attack"),
 }
+# Beside one of these, `real` tells of the instrument of an attack, as in `real_mask`.
+INSTRUMENTS = {
+    "mask",
+    "masks",
+    "paper",
+    "screen",
+    "display",
+    "monitor",
+    "silicone",
+    "latex",
+    "mannequin",
+    "wax",
+    "doll",
+}
 NEGATIONS = {"not", "non", "no"}
 OTHER_CLASS = {"live": "attack", "attack": "live"}
 SPLIT_WORDS = {
@@ -42,6 +56,8 @@ def class_named_in(name: str) -> str:
         for before, word in zip(["", *words], words, strict=False)
         if word in meanings and before != "anti"
     }
+    if "live" in classes and INSTRUMENTS.intersection(words):
+        return ""
     return classes.pop() if len(classes) == 1 else ""
 
 

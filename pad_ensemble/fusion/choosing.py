@@ -21,12 +21,17 @@ def chosen_members(
     """Those to keep, and sentences on who was left out and why. `fused_from` fits the rule, and applies it to val.
 
     Many strong members beat a few, so all stay unless one is far weaker, or the few make clearly fewer errors.
+    The best is left alone where the rule clearly does better so.
     """
 
-    def errors_of(members: Sequence[str]) -> float:
-        return errors_near(fused_from(members), val.is_attack, metric)
+    counted: dict[frozenset[str], float] = {}
 
-    if len(val.members) <= FEWEST:
+    def errors_of(members: Sequence[str]) -> float:
+        if (key := frozenset(members)) not in counted:
+            counted[key] = errors_near(fused_from(members), val.is_attack, metric)
+        return counted[key]
+
+    if len(val.members) == 1:
         return list(val.members), []
     logits = Normalised.of(val.scores, val.members, fit_normalisers("logit", val)).values
     alone = {member: errors_at_eer(column, val.is_attack) for member, column in zip(val.members, logits.T, strict=True)}
@@ -35,10 +40,13 @@ def chosen_members(
         member for member, errors in alone.items() if clearly_fewer(WEAK_RATIO * least + WEAK_SHARE * count, errors)
     ]
     few = [val.members[column] for column in _best_together(logits, val.is_attack, metric)]
+    best = few[:1]
     if not weak and not clearly_fewer(errors_of(few), errors_of(val.members), EVIDENCE):
-        return list(val.members), []
-    # A weak member can help the mean, which gives it little say, and still spoil the rule.
-    few = few[: _shortest([errors_of(few[:size]) for size in range(FEWEST, len(few) + 1)])]
+        few = list(val.members)
+    else:  # A weak member can help the mean, which gives it little say, and still spoil the rule.
+        few = few[: _shortest([errors_of(few[:size]) for size in range(FEWEST, len(few) + 1)])]
+    if clearly_fewer(errors_of(best), errors_of(few)):
+        few = best
     reasons = {
         f"an EER far above the best member's {least / count:.1%}": [
             f"{member} ({alone[member] / count:.1%})" for member in weak if member not in few

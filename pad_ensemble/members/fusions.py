@@ -1,13 +1,14 @@
 """Whether a stored fusion still holds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from pad_ensemble.core.errors import PadError, first_few, unknown
+from pad_ensemble.core.fingerprints import Digest, fingerprint
 from pad_ensemble.core.wording import worded
 from pad_ensemble.members.member import Member
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.records import Dataset, Fusion
+from pad_ensemble.workspace.records import Dataset, Fusion, Split
 
 
 def usable_fusion(workspace: Workspace, name: str | None = None) -> Fusion:
@@ -23,6 +24,12 @@ def usable_fusion(workspace: Workspace, name: str | None = None) -> Fusion:
     if reason := why_stale(fusion, Roster(workspace).all(), workspace.splits.dataset()):
         raise PadError(f"Fusion {name} is out of date: {reason}. Run fuse again.")
     return fusion
+
+
+def score_versions(workspace: Workspace, fusion: Fusion, splits: Iterable[Split]) -> dict[str, Digest]:
+    """For each split, what changes when its samples do, or a member's scores of them."""
+    members = Roster(workspace).named(fusion.members)
+    return {split.name: fingerprint(split.pixels, [each.scores_made_by(split) for each in members]) for split in splits}
 
 
 def why_stale(fusion: Fusion, members: Mapping[str, Member], dataset: Dataset) -> str | None:

@@ -17,6 +17,8 @@ from pad_ensemble.metrics.roc import Tally, tally_of
 BAND_GROWTH = 1.03
 # More groups than this are drawn in random bundles, whose sums vary just as those of single groups would.
 MOST_DRAWN = 1000
+# Two equal figures that were reached by different sums differ by less than this.
+ROUNDING = 1e-12
 
 
 class Resamples:
@@ -110,7 +112,7 @@ def central_95(draws: Floats) -> tuple[float, float]:
 def excludes_zero(differences: Floats) -> bool:
     """Whether two figures can be told apart, given their difference on each draw."""
     low, high = central_95(differences)
-    return low > 0 or high < 0
+    return low > ROUNDING or high < -ROUNDING
 
 
 def _classes_behind(figure: str, metric: Metric) -> list[bool]:

@@ -39,7 +39,7 @@ from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.records import Dataset
 from pad_ensemble.workspace.selections import Selection
 
-type Scores = str | Path | pd.DataFrame
+type Scores = str | Path | pd.DataFrame | pd.Series
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ def import_scores(
         file_name(kind, name)
     if options.higher not in ("attack", "live"):
         raise unknown("direction", options.higher, ["attack", "live"])
+    files = files.to_frame() if isinstance(files, pd.Series) else files
     sources = [files] if isinstance(files, str | Path | pd.DataFrame) else files
     ids_file, renames = options.ids or options.labels, Renames(options.columns, ["id", "score", *FACTS])
     reader = ScoreReader(options.live_label, renames, options.members, Path(ids_file) if ids_file else None)

@@ -100,7 +100,12 @@ def prepare(
         dataset = before.model_copy(update={"splits": before.splits | made})
         # The main train says what data set this is. A test list or another source that comes later does not.
         if TRAIN in made or not before.layout:
-            dataset = Dataset(layout=layout, metric=manifest.metric or Dataset().metric, splits=dataset.splits)
+            dataset = Dataset(
+                layout=layout,
+                metric=manifest.metric or Dataset().metric,
+                splits=dataset.splits,
+                class_of_one=manifest.class_of_one,
+            )
         if not role:
             dataset = _as_a_whole_source(workspace, source, before, dataset, made, has(manifest.samples, "split"))
         mind_the_members(workspace, before, dataset, made.values(), options.protect_members)
@@ -166,10 +171,13 @@ def _check(name: str, samples: pd.DataFrame, source: Path, how_to_label: str) ->
     require_unique(samples["id"], f"The {name} split of {source}")
     unlabelled = samples["id"][column(samples, "label") == ""]
     if name in FITTING_ROLES and len(unlabelled):
+        fix = (
+            how_to_label
+            or f"Label them live or attack in a column named label, or in that of {option('column', 'label=NAME')}."
+        )
         raise PadError(
-            f"{source}: {len(unlabelled):,} samples of {name} have no label ({first_few(unlabelled, 3)}). "
-            f"{how_to_label or 'Label them live or attack, in a column named label.'} To add an unlabelled list, use "
-            f"{option('split', 'NAME')}."
+            f"{source}: {len(unlabelled):,} samples of {name} have no label ({first_few(unlabelled, 3)}). {fix} To add "
+            f"an unlabelled list, use {option('split', 'NAME')}."
         )
 
 

@@ -8,11 +8,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pad_ensemble.core.errors import PadError
+from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.roles import HELD_OUT, VAL
 from pad_ensemble.core.wording import command, option, switch, worded
 from pad_ensemble.data.notebook import Tabular, frame_of
-from pad_ensemble.members.fusions import why_stale
+from pad_ensemble.members.fusions import score_versions, why_stale
 from pad_ensemble.members.member import Member
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.metrics import Metric, auc
@@ -100,7 +100,10 @@ def status(workspace: Workspace, metric: str | None = None, positive: str | None
     )
     members = [_of_member(workspace, member, dataset, wanted) for member in stored.values()]
     submissions = [
-        _of_submission(workspace, each, why_stale(each.fusion, stored, dataset)) for each in workspace.submissions.all()
+        _of_submission(
+            workspace, each, why_stale(each.fusion, stored, dataset) or _why_other_scores(workspace, each, dataset)
+        )
+        for each in workspace.submissions.all()
     ]
     next_step = _next_step(dataset, members, unfinished, fusions)
     return Status(str(workspace.root), dataset, wanted, members, unfinished, fusions, submissions, next_step)
@@ -144,6 +147,12 @@ def _held_out_figures(
             )
             return metric.value(scores, rows.is_attack, types), auc(scores, rows.is_attack), rows.count
     return None, member.held_out_auc, 0
+
+
+def _why_other_scores(workspace: Workspace, submitted: Submitted, dataset: Dataset) -> str | None:
+    now = score_versions(workspace, submitted.fusion, dataset.in_use.values())
+    changed = [name for name, then in submitted.scores.items() if now.get(name) != then]
+    return f"the samples or the imported scores of {first_few(changed)} have changed" if changed else None
 
 
 def _of_submission(workspace: Workspace, submitted: Submitted, out_of_date: str | None) -> SubmissionStatus:

@@ -8,21 +8,22 @@ import numpy as np
 import pandas as pd
 
 from pad_ensemble.core.arrays import Floats
-from pad_ensemble.core.errors import PadError
+from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.progress import log
-from pad_ensemble.core.roles import VAL
+from pad_ensemble.core.roles import TRAIN, VAL
 from pad_ensemble.core.torchrun import is_first_process
 from pad_ensemble.core.wording import command, option
 from pad_ensemble.data.direction import complement
+from pad_ensemble.data.ids import places
 from pad_ensemble.data.typed_tables import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 from pad_ensemble.data.words import PUBLIC_VAL
 from pad_ensemble.members.drift import drift_notes
 from pad_ensemble.members.fused import judged_by, video_threshold
-from pad_ensemble.members.fusions import usable_fusion
+from pad_ensemble.members.fusions import score_versions, usable_fusion
 from pad_ensemble.members.splits_to_submit import chosen_splits
 from pad_ensemble.metrics import Metric, pool_by_video
 from pad_ensemble.recipes.extending import load_recipe
-from pad_ensemble.submissions import Format, Row, is_submission, write_checked
+from pad_ensemble.submissions import COMPLEMENT, Format, Row, is_submission, write_checked
 from pad_ensemble.submissions.like import format_like
 from pad_ensemble.submissions.options import SubmitOptions, check_options, to_make_again
 from pad_ensemble.submissions.rows import SettledRows, joined_samples, settled_rows
@@ -33,7 +34,7 @@ from pad_ensemble.workspace.records import Fusion
 from pad_ensemble.workspace.selections import Selection
 from pad_ensemble.workspace.submitted import Submitted
 
-NEVER_WRITTEN = (".gz", ".npy", *PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES)
+NEVER_WRITTEN = (".gz", ".npy", ".npz", *PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,12 @@ def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None 
         samples = joined_samples(splits)
         if options.like and options.higher:
             zipped = out.suffix.lower() == ".zip"
-            form, listing = format_like(Path(options.like), options.higher, samples, options.columns, zipped)
+            form, listing = format_like(
+                Path(options.like), options.higher, samples, options.columns, zipped, each.splits.dataset().class_of_one
+            )
             _require_replaceable(workspace, out, form)
-        parts.append(_Part(each, fusion, splits, settled_rows(samples, form, list_file, listing)))
+        parts.append(part := _Part(each, fusion, splits, settled_rows(samples, form, list_file, listing)))
+        notes += _written_twice(part, list_file)
     workspace.outputs.note_inputs([list_file])
 
     rows = [row for part in parts for row in _rows(part, form, options)]
@@ -91,7 +95,12 @@ def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None 
         )
         workspace.submissions.add(
             Submitted(
-                file=out.absolute(), written=datetime.now().astimezone(), rows=len(rows), options=again, fusion=fusion
+                file=out.absolute(),
+                written=datetime.now().astimezone(),
+                rows=len(rows),
+                options=again,
+                fusion=fusion,
+                scores=score_versions(workspace, fusion, [split for each in parts[0].splits for split in each.splits]),
             )
         )
     described = f"like {options.like}" if options.like else str(options.format)
@@ -106,10 +115,11 @@ def checked_format(workspace: Workspace, out: Path, options: SubmitOptions) -> F
     """The format asked for, once it is sure that `out` can be such a file. A sample's own is known only later."""
     check_options(options)
     form, suffix = load_format(options.format), out.suffix.lower()
-    if suffix in NEVER_WRITTEN or (suffix == ".zip" and not (form.zip_entry or options.like)):
+    if suffix in NEVER_WRITTEN:
+        raise PadError(f"A submission is text, and no {out.suffix} file. Give {option('out')} another ending.")
+    if suffix == ".zip" and not (form.zip_entry or options.like):
         raise PadError(
-            f"Format {options.format} is no {out.suffix} file. Give {option('out')} another ending, or set "
-            f"{option('format')}."
+            f"Format {options.format} is no .zip file. Give {option('out')} another ending, or set {option('format')}."
         )
     listed = options.like or options.list_file
     if listed and out.exists() and Path(listed).exists() and out.samefile(listed):
@@ -147,8 +157,29 @@ def _rows(part: _Part, form: Format, options: SubmitOptions) -> list[Row]:
         as_values(pooled, values, threshold, are_hard > 0.5),
     )
     scores = pd.Series(_directed(p_attack, form), dtype=int if values == "decision" else float)
-    cells = ((scores if name == "score" else columns[name]).tolist() for name in form.columns)
-    return [list(row) for row in zip(*cells, strict=True)]
+    columns = columns | {"score": scores} | ({COMPLEMENT: (1 - scores).map(repr)} if COMPLEMENT in form.columns else {})
+    return list(map(list, zip(*(columns[name].tolist() for name in form.columns), strict=True)))
+
+
+def _written_twice(part: _Part, list_file: object) -> list[str]:
+    """Where val and test have the same ids, a list of both must not get test's scores twice."""
+    if "id" not in part.rows.columns or not (is_repeat := pd.Index(part.rows.order).duplicated()).any():
+        return []
+    repeated = part.rows.columns["id"][is_repeat]
+    splits, chosen = part.workspace.splits, [split for each in part.splits for split in each.splits]
+    for other in splits.dataset().in_use.values():
+        is_the_organisers = other.role != TRAIN and other.origin != "made"
+        if (
+            is_the_organisers
+            and other not in chosen
+            and (places(repeated, splits.rows(other)["id"].drop_duplicates()) >= 0).any()
+        ):
+            names = ",".join([other.name, *(each.name for each in part.splits)])
+            raise PadError(
+                f"{list_file} repeats ids that {other.name} has too: {first_few(repeated)}. Name the splits in its "
+                f"order, as in {option('split', names)}."
+            )
+    return [f"{list_file} repeats {len(repeated):,} ids, which get the same score again: {first_few(repeated)}."]
 
 
 def _notes(part: _Part, form: Format, options: SubmitOptions) -> list[str]:

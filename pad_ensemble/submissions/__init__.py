@@ -10,10 +10,10 @@ from pathlib import Path
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.plugins import load_plugin
 from pad_ensemble.submissions._cells import cells
-from pad_ensemble.submissions._format import Format, Row
+from pad_ensemble.submissions._format import COMPLEMENT, Format, Row
 from pad_ensemble.submissions._listing import read_listing
 
-__all__ = ["Format", "Row", "cells", "is_submission", "read_listing", "write_checked"]
+__all__ = ["COMPLEMENT", "Format", "Row", "cells", "is_submission", "read_listing", "write_checked"]
 
 
 def write_checked(file: Path, rows: list[Row], form: Format) -> None:

@@ -10,14 +10,15 @@ from pad_ensemble.core.settings import Settings
 from pad_ensemble.metrics import Metric, Positive
 
 Row = list[str | float]
+COMPLEMENT = "1-score"
 
 
 class Format(Settings):
     description: str = ""
     # `table`, or `json-object`, which is keyed by the first column.
     writer: str = "table"
-    # `score` once, and any of `id`, `label`, `is_live`, `subject`, `video`, `frame`, `attack_type`, `depth`, `ir`, or a
-    # column of the organisers' list.
+    # `score` once, and any of `1-score`, `id`, `label`, `is_live`, `subject`, `video`, `frame`, `attack_type`, `depth`,
+    # `ir`, or a column of the organisers' list.
     columns: tuple[str, ...]
     # What the file calls each column. Without it there is no header line.
     header: tuple[str, ...] | None = None

@@ -9,17 +9,27 @@ import pandas as pd
 from pad_ensemble.core.errors import PadError, first_few, unknown
 from pad_ensemble.core.wording import option
 from pad_ensemble.data.headers import column_key
+from pad_ensemble.data.labels import class_of_true
 from pad_ensemble.data.manifest import column
 from pad_ensemble.data.score_tables import PLAIN_NAMES
 from pad_ensemble.data.tables import read_cells
-from pad_ensemble.submissions._format import Format
+from pad_ensemble.data.words import OTHER_CLASS
+from pad_ensemble.submissions._format import COMPLEMENT, Format
 from pad_ensemble.submissions._listing import count_known, is_numbers, most_known
 
 
 def format_like(
-    sample: Path, higher: Literal["attack", "live"], samples: pd.DataFrame, columns: Mapping[str, str], zipped: bool
+    sample: Path,
+    higher: Literal["attack", "live"],
+    samples: pd.DataFrame,
+    columns: Mapping[str, str],
+    zipped: bool,
+    class_of_one: Mapping[str, str],
 ) -> tuple[Format, pd.DataFrame]:
-    """The format, and the sample's cells under the format's names. `columns` may name its `id` and its `score`."""
+    """The format, and the sample's cells under the format's names.
+
+    `columns` may name its `id` and its `score`. `class_of_one` is the data set's.
+    """
     if sample.suffix.lower() == ".json":
         raise PadError(f"{sample} is no table. Describe it as a {option('format')}, as celeba-spoof is.")
     header, separator, table = read_cells(sample)
@@ -34,13 +44,15 @@ def format_like(
             f"No column of {sample} holds the ids of this split, which read like '{samples['id'].iloc[0]}'. "
             f"Check {option('split')}."
         )
-    score = named["score"] if "score" in named else _score_place(table.drop(columns=ids[per].name), titles, sample)
-    if (meant := PLAIN_NAMES.get(column_key(titles[score]))) and meant != higher:
-        raise PadError(
-            f"{sample} calls its scores {titles[score]}, so higher means {meant}. Use {option('higher', meant)}."
-        )
+    others = table.drop(columns=ids[per].name)
+    by_class = {_class_of(titles[place]): place for place, cells in others.items() if is_numbers(cells)}
+    pair = {by_class[each] for each in OTHER_CLASS} if by_class.keys() >= set(OTHER_CLASS) else set()
+    score = named.get("score", by_class[higher] if pair else None)
+    score = _score_place(others, titles, sample) if score is None else score
+    _require_direction(sample, titles[score], higher, {} if "score" in named else class_of_one)
     names = {place: f"column {place + 1}" for place in table} | {ids[per].name: "id", score: "score"}
-    echoed = [titles[place] for place, name in names.items() if name not in ("id", "score")]
+    names |= dict.fromkeys(pair - {score} if score in pair else (), COMPLEMENT)
+    echoed = [titles[place] for place, name in names.items() if name.startswith("column") and titles[place]]
     description = {
         "columns": list(names.values()),
         "header": header,
@@ -52,6 +64,20 @@ def format_like(
         "note": f"These columns are as they stand in {sample}: {first_few(echoed)}." if echoed else None,
     }
     return Format.checked(description, sample), table.rename(columns=names).drop(columns="score")
+
+
+def _class_of(title: str) -> str:
+    return PLAIN_NAMES.get(column_key(title)) or class_of_true(title)
+
+
+def _require_direction(sample: Path, title: str, higher: str, class_of_one: Mapping[str, str]) -> None:
+    if (meant := _class_of(title)) and meant != higher:
+        raise PadError(f"{sample} calls its scores {title}, so higher means {meant}. Use {option('higher', meant)}.")
+    if (meant := class_of_one.get(column_key(title), higher)) != higher:
+        raise PadError(
+            f"{sample} calls its scores {title}, and in train a {title} of 1 is {meant}. Use "
+            f"{option('higher', meant)}. If the rules differ, add {option('column', f'score={title}')}."
+        )
 
 
 def _places_named(columns: Mapping[str, str], titles: list[str]) -> dict[str, int]:
@@ -67,6 +93,12 @@ def _places_named(columns: Mapping[str, str], titles: list[str]) -> dict[str, in
 def _score_place(others: pd.DataFrame, titles: list[str], sample: Path) -> int:
     """The only column of numbers, not counting any that only numbers the rows."""
     numeric = [place for place, cells in others.items() if is_numbers(cells) and titles[place]]
+    if not numeric and others.shape[1] == 1:
+        ((place, cells),) = others.items()
+        raise PadError(
+            f"Column {titles[place]} of {sample} holds words such as '{cells.iloc[0]}', and a submission holds "
+            f"numbers. To write those there all the same, add {option('column', f'score={titles[place]}')}."
+        )
     numbering = [place for place in numeric if others[place].is_unique and others[place].str.isdigit().all()]
     if len(candidates := [place for place in numeric if place not in numbering] or numeric) != 1:
         raise PadError(

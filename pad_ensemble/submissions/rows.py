@@ -14,7 +14,7 @@ from pad_ensemble.data.ids import places_of_all
 from pad_ensemble.data.manifest import column
 from pad_ensemble.data.tables import require_unique
 from pad_ensemble.submissions._cells import cells
-from pad_ensemble.submissions._format import Format
+from pad_ensemble.submissions._format import COMPLEMENT, Format
 from pad_ensemble.submissions._listing import read_listing
 from pad_ensemble.workspace.selections import Selection
 
@@ -42,7 +42,10 @@ def settled_rows(
         listing = read_listing(Path(list_file), form, entries["id"])
     order, echoed = _order(entries, form, listing, list_file), pd.DataFrame() if listing is None else listing
     listed = entries.iloc[order]
-    columns = {name: echoed[name] if name in echoed else cells(name, listed) for name in set(form.columns) - {"score"}}
+    columns = {
+        name: echoed[name] if name in echoed else cells(name, listed)
+        for name in set(form.columns) - {"score", COMPLEMENT}
+    }
     return SettledRows(samples["id"], entry_of_sample, order, columns)
 
 

@@ -19,4 +19,5 @@ def as_values(p_attack: Floats, values: Values, threshold: float, is_hard: Flags
     if values == "decision":
         return np.where(np.isnan(p_attack), np.nan, is_attack | is_hard)
     below, above = p_attack / max(threshold, 1e-300), (p_attack - threshold) / max(1 - threshold, 1e-300)
-    return np.where(is_attack, 0.5 + CLEARANCE + (0.5 - CLEARANCE) * above, (0.5 - CLEARANCE) * below).clip(0, 1)
+    centred = np.where(is_attack, 0.5 + CLEARANCE + (0.5 - CLEARANCE) * above, (0.5 - CLEARANCE) * below)
+    return centred.clip(np.where(is_hard, 0.5 + CLEARANCE, 0), 1)

@@ -83,6 +83,8 @@ class Dataset(Settings, Tabular):
     layout: str = ""
     metric: Metric = Field(default_factory=Metric)
     splits: dict[str, Split] = Field(default_factory=dict)
+    # Where train's labels were 0 and 1: the name of their column, and the class of 1.
+    class_of_one: dict[str, str] = Field(default_factory=dict)
 
     @property
     def in_use(self) -> dict[str, Split]:

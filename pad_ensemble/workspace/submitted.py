@@ -5,9 +5,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.files import read_record, write_record
-from pad_ensemble.core.fingerprints import fingerprint
+from pad_ensemble.core.fingerprints import Digest, fingerprint
 from pad_ensemble.core.settings import Settings
 from pad_ensemble.workspace.records import Fusion
 
@@ -19,6 +21,8 @@ class Submitted(Settings):
     # The keywords of `SubmitOptions` that make it again.
     options: dict[str, Any]
     fusion: Fusion
+    # For each split in it, a fingerprint of its samples and of what scored them.
+    scores: dict[str, Digest] = Field(default_factory=dict)
 
 
 class SubmissionLog:

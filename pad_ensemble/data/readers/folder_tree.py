@@ -9,7 +9,7 @@ import pandas as pd
 
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.wording import option
-from pad_ensemble.data.labels import LiveLabel
+from pad_ensemble.data.labels import LiveLabel, code_of
 from pad_ensemble.data.manifest import Manifest, ReadOptions, resolved_paths
 from pad_ensemble.data.words import LABEL_WORDS, SPLIT_WORDS, class_named_in, split_name, split_named_in
 from pad_ensemble.imaging.folders import image_files
@@ -62,15 +62,14 @@ class _Tree:
     """What each folder stands for. `leaves` are those that hold samples."""
 
     def __init__(self, leaves: Collection[Path], live_label: LiveLabel | None, source: Path) -> None:
-        self.leaves, self.source = sorted(leaves), source
+        self.leaves, self.live_label, self.source = sorted(leaves), live_label, source
         self.folders = sorted({folder for leaf in leaves for folder in (leaf, *leaf.parents)} - {Path()})
         self.splits = self._split_folders()
-        self.classes = {each: label for each in self.folders if (label := LABEL_WORDS.get(each.name.casefold()))}
-        # Below a class, a name such as `print` or `client_7` is not another one.
-        unclassed = [each for each in self.folders if self.classes.keys().isdisjoint(each.parents)]
-        self.classes |= self._side_by_side(unclassed, class_named_in)
-        if live_label is not None:
-            self.classes = self._classes_beside(str(live_label), unclassed) | self.classes
+        # A folder that holds every sample may be named `spoof` for the subject, and yet have both classes within.
+        inner = [each for each in self.folders if not all(leaf.is_relative_to(each) for leaf in self.leaves)]
+        self.classes = self._class_folders(inner)
+        if len(set(self.classes.values())) < 2:
+            self.classes = self._class_folders(self.folders)
         # What every sample lies in, above its class, only wraps the tree.
         above_classes = [
             {each.name for each in leaf.parents if self.classes.keys().isdisjoint([each, *each.parents])}
@@ -81,7 +80,7 @@ class _Tree:
     def describe(self, leaf: Path) -> dict[str, str]:
         labels, splits, others = {}, [], []
         for folder in reversed([leaf, *leaf.parents][:-1]):
-            split = self.splits.get(folder) or SPLIT_WORDS.get(folder.name.casefold())
+            split = self.splits.get(folder)
             splits += [split] if split else []
             if folder in self.classes:
                 labels[self.classes[folder]] = folder.name
@@ -99,7 +98,10 @@ class _Tree:
     def notes(self) -> list[str]:
         names = {folder.name: label for folder, label in self.classes.items()}
         told = [f"{name} is {label}" for name, label in names.items() if name.casefold() not in LABEL_WORDS]
-        return [f"Of the folders of {self.source}, {first_few(told, 10)}."] if told else []
+        notes = [f"Of the folders of {self.source}, {first_few(told, 10)}."] if told else []
+        if self.live_label is not None and not self._named_live(self.classes):
+            notes.append(f"No class folder is named {self.live_label}, so {option('live-label')} is not used.")
+        return notes
 
     def _split_folders(self) -> dict[Path, str]:
         """Folders such as `SET_training` and `SET_evaluation`, with their splits."""
@@ -107,22 +109,44 @@ class _Tree:
         tests = [folder for folder, split in splits.items() if split == "test" and not class_named_in(folder.name)]
         # Several test folders, such as `public_test` and `private_test`, stay apart unless they are the two classes.
         apart = [folder for folder in tests if sum(other.parent == folder.parent for other in tests) > 1]
-        return splits | {folder: split_name(folder.name) for folder in apart}
+        plain = {each: split for each in self.folders if (split := SPLIT_WORDS.get(each.name.casefold()))}
+        splits = plain | splits | {folder: split_name(folder.name) for folder in apart}
+        # `train.zip` may unpack to `train/train` beside `train/test`. The outer folder then only wraps them.
+        within: dict[Path, set[str]] = defaultdict(set)
+        for leaf in self.leaves:
+            innermost_first = [each for each in (leaf, *leaf.parents) if each in splits]
+            for place, folder in enumerate(innermost_first):
+                within[folder].update([splits[each] for each in innermost_first[:place]] or [""])
+        return {each: split for each, split in splits.items() if "" in within[each] or len(within[each]) < 2}
 
-    def _classes_beside(self, live_name: str, folders: Collection[Path]) -> dict[Path, str]:
-        """The folders of this name, and as attacks those beside them. One that is never beside them is no class."""
-        named = [each for each in folders if each.name.casefold() == live_name.casefold()]
+    def _class_folders(self, folders: Collection[Path]) -> dict[Path, str]:
+        classes = {each: label for each in folders if (label := LABEL_WORDS.get(each.name.casefold()))}
+        # Below a class, a name such as `print` or `client_7` is not another one.
+        unclassed = [each for each in folders if classes.keys().isdisjoint(each.parents)]
+        classes |= self._side_by_side(unclassed, class_named_in)
+        return self._beside_the_live_label(unclassed, classes) | classes
+
+    def _named_live(self, folders: Collection[Path]) -> list[Path]:
+        """Those that the live label names: as it is spelt, or else as `01` and `True` are 1."""
+        if self.live_label is None:
+            return []
+        spelt = [each for each in folders if each.name.casefold() == str(self.live_label).casefold()]
+        return spelt or [each for each in folders if code_of(each.name) == code_of(self.live_label)]
+
+    def _beside_the_live_label(self, folders: Collection[Path], by_words: Collection[Path]) -> dict[Path, str]:
+        """The folders that it names, and as attacks those beside them. One that is never beside them is no class."""
+        named = self._named_live(folders)
         names_by_depth: dict[int, set[str]] = {len(each.parts): set() for each in named}
         for each in folders:
             names_by_depth.get(len(each.parts), set()).add(each.name)
         depths = [depth for depth, names in names_by_depth.items() if len(names) <= MOST_CLASSES]
         # Where words name the classes already, a numbered folder is somebody's.
-        if self.classes and not any(each in self.classes for each in named):
+        if by_words and not any(each in by_words for each in named):
             return {}
         if len(depths) > 1:
             raise PadError(
-                f"Folders named {live_name} lie at several depths of {self.source}, so the classes cannot be told from "
-                "people. Name the classes live and attack."
+                f"Folders named {self.live_label} lie at several depths of {self.source}, so the classes cannot be "
+                "told from people. Name the classes live and attack."
             )
         level, parents = [each for each in folders if len(each.parts) in depths], {each.parent for each in named}
         classes = {each.name for each in level if each.parent in parents}

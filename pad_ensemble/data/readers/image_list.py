@@ -5,12 +5,14 @@ from pathlib import Path
 import pandas as pd
 
 from pad_ensemble.core.errors import PadError, first_few
+from pad_ensemble.core.roles import FITTING_ROLES
 from pad_ensemble.core.wording import option
 from pad_ensemble.data.boxes import CORNER_COLUMNS, EXTENT_COLUMNS, box_cells
 from pad_ensemble.data.columns import labels_in, naming_column
 from pad_ensemble.data.groups import plain_names
-from pad_ensemble.data.headers import Renames
+from pad_ensemble.data.headers import Renames, column_key
 from pad_ensemble.data.ids import ANY_SUFFIX, ID_NAMES, PATH_NAMES, forward_slashes
+from pad_ensemble.data.labels import code_of
 from pad_ensemble.data.locating import NAMES_TRIED, located, start_of, with_suffixes
 from pad_ensemble.data.manifest import COLUMNS, MODALITY_COLUMNS, Manifest, ReadOptions, column, has, resolved_paths
 from pad_ensemble.data.tables import WHOLE_LINE, read_list, read_table
@@ -62,8 +64,14 @@ def read(source: Path, options: ReadOptions) -> Manifest:
         **{"label": ""} | {name: labels[name] for name in labels if name == "label" or name not in table}
     )
     unused = [name for name in unused if name != label_column]
-    notes = [f"These columns of {source} are not used: {first_few(unused)}. {how_to_label}".strip()] if unused else []
-    return Manifest(samples, notes=notes, how_to_label=how_to_label)
+    # Train is refused without labels, and told there how to get them.
+    hint = "" if options.split in ("", *FITTING_ROLES) else how_to_label
+    notes = [f"These columns of {source} are not used: {first_few(unused)}. {hint}".strip()] if unused else []
+    class_of_one = {}
+    if label_column and set(codes := table[label_column].map(code_of, "ignore")) - {""} == {"0", "1"}:
+        name = column_key(options.columns.get("label", label_column))
+        class_of_one[name] = labels["label"][codes == "1"].iloc[0]
+    return Manifest(samples, notes=notes, how_to_label=how_to_label, class_of_one=class_of_one)
 
 
 def _table(file: Path, options: ReadOptions) -> pd.DataFrame:

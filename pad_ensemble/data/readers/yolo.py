@@ -16,7 +16,8 @@ from pad_ensemble.imaging.folders import image_files
 
 # Shares become cells of a grid this fine. Files round them, so a little is added before boxes are truncated to pixels.
 GRID, ROUNDING = 1_000_000, 10
-NAMES_FILES = ("data.yaml", "dataset.yaml", "data.yml", "classes.txt", "labels/classes.txt", "obj.names")
+LANDMARK_COUNTS, NO_LANDMARK = {5, 6, 21, 68, 98, 106}, -1
+NAMES_FILES = ("data.yaml", "dataset.yaml", "data.yml", "dataset.yml", "classes.txt", "labels/classes.txt", "obj.names")
 
 
 def recognises(source: Path) -> bool:
@@ -24,18 +25,24 @@ def recognises(source: Path) -> bool:
 
 
 def read(source: Path, options: ReadOptions) -> Manifest:
+    images = [
+        (folder, image.relative_to(folder / "images"))
+        for folder in _folders(source)
+        for image in image_files(folder / "images")
+    ]
+    faces_by_image = [_faces((folder / "labels" / within).with_suffix(".txt")) for folder, within in images]
+    has_landmarks = _have_landmarks([values for faces in faces_by_image for _, values in faces])
     rows, faceless = [], []
-    for folder in _folders(source):
-        for image in image_files(folder / "images"):
-            name, within = image.relative_to(source).as_posix(), image.relative_to(folder / "images")
-            faces = _faces((folder / "labels" / within).with_suffix(".txt"))
-            splits = (split_named_in(each) for each in (*within.parts[:-1], folder.absolute().name))
-            split = next(filter(None, splits), options.split or "train")
-            if not faces and split in ("train", "val"):
-                faceless.append(name)
-                continue
-            for number, (code, box) in enumerate(faces or [("", "")], start=1):
-                rows.append([name if len(faces) < 2 else f"{name}#{number}", name, split, code, box])
+    for (folder, within), faces in zip(images, faces_by_image, strict=True):
+        name = (folder / "images" / within).relative_to(source).as_posix()
+        splits = (split_named_in(each) for each in (*within.parts[:-1], folder.absolute().name))
+        split = next(filter(None, splits), options.split or "train")
+        if not faces and split in ("train", "val"):
+            faceless.append(name)
+            continue
+        boxes = [(code, _box(values[:4] if has_landmarks else values)) for code, values in faces]
+        for number, (code, box) in enumerate(boxes or [("", "")], start=1):
+            rows.append([name if len(faces) < 2 else f"{name}#{number}", name, split, code, box])
     if not rows:
         raise PadError(f"No image under {source} has a face in a file of the same name under labels.")
     samples = pd.DataFrame(rows, columns=["id", "path", "split", "class", "box"], dtype=str)
@@ -51,25 +58,43 @@ def _folders(source: Path) -> list[Path]:
     return [folder for folder in pairs if any(folder.glob("labels/**/*.txt"))]
 
 
-def _faces(file: Path) -> list[tuple[str, str]]:
-    """The class and the box of each. An outline gives the box around it."""
+def _faces(file: Path) -> list[tuple[str, list[float]]]:
+    """The class of each, and its box or outline."""
     faces = []
     lines = file.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines() if file.exists() else []
     for number, cells in enumerate(map(bytes.split, lines), start=1):
         try:
-            faces += [(str(int(cells[0])), _box(np.array(cells[1:], dtype=float)))] if cells else []
+            faces += [(str(int(cells[0])), _shares(list(map(float, cells[1:]))))] if cells else []
         except ValueError:
             raise PadError(f"{file}, line {number} should read 'class cx cy w h', the last four in 0 to 1.") from None
     return faces
 
 
-def _box(values: np.ndarray) -> str:
-    if len(values) < 4 or not (np.abs(values - 0.5) <= 1).all():
+def _shares(values: list[float]) -> list[float]:
+    """A box may have a detector's confidence after it, or a pose's points, each with a visibility of 0, 1 or 2."""
+    is_pose = len(values) > 6 and len(values) % 3 == 1 and {0, 1, 2}.issuperset(values[6::3])
+    values = values[:4] if is_pose or len(values) == 5 or NO_LANDMARK in values[4:] else values
+    if len(values) < 4 or len(values) % 2 or not all(-0.5 <= each <= 1.5 for each in values):
         raise ValueError
-    if len(values) <= 5:  # A fifth is a detector's confidence.
-        start, extent = values[:2] - values[2:4] / 2, values[2:4]
-    else:
-        start, extent = values.reshape(-1, 2).min(axis=0), np.ptp(values.reshape(-1, 2), axis=0)
+    return values
+
+
+def _have_landmarks(faces: list[list[float]]) -> bool:
+    """A box with landmarks reads just like an outline. But they are as many in every face, and lie within its box."""
+    longer = [values for values in faces if len(values) > 4]
+    if len(counts := {len(values) // 2 - 2 for values in longer}) != 1 or not counts <= LANDMARK_COUNTS:
+        return False
+    pairs = np.reshape(longer, (len(longer), -1, 2))
+    centres, extents, points = pairs[:, :1], pairs[:, 1:2], pairs[:, 2:]
+    return bool(np.mean(np.abs(points - centres) <= extents / 2) > 0.9)
+
+
+def _box(values: list[float]) -> str:
+    """An outline gives the box around it."""
+    pairs = np.reshape(values, (-1, 2))
+    start, extent = (
+        (pairs[0] - pairs[1] / 2, pairs[1]) if len(pairs) == 2 else (pairs.min(axis=0), np.ptp(pairs, axis=0))
+    )
     return " ".join(str(int(share * GRID) + ROUNDING) for share in (*start, *extent)) + f" {GRID}"
 
 
@@ -80,7 +105,13 @@ def _labels(codes: pd.Series, source: Path, options: ReadOptions) -> pd.DataFram
     if strange := sorted(set(codes) - {"", *names}):
         raise PadError(f"{source} names {len(names)} classes, and its labels also have {first_few(strange)}.")
     if live is not None and is_coded(live):
-        live = names.get(code_of(live), live)
+        by_number = names.get(code_of(live), live)
+        if code_of(by_number) != code_of(live) and code_of(live) in map(code_of, names.values()):
+            raise PadError(
+                f"In {source}, {live} is the name of one class and the number of another, which is named {by_number}. "
+                "Name the classes live and attack there."
+            )
+        live = by_number
         if class_named_in(str(live)) == "attack":
             raise PadError(f"{source} calls class {options.live_label} {live}, so that cannot be the live one.")
     return read_labels(codes.map(names | {"": ""}), source, live)
