@@ -15,7 +15,7 @@ import typer
 
 import pad_ensemble as pad
 from pad_ensemble.cli import app
-from pad_ensemble.cli.help import JOBS, examples_of, name_of
+from pad_ensemble.cli.help import JOBS, examples_of, meaning_of, name_of, typed_as
 from pad_ensemble.fusion import FusionRecipe
 from pad_ensemble.fusion.strategy import find_strategy
 from pad_ensemble.imaging.views import Views
@@ -70,10 +70,7 @@ def commands() -> Iterator[str]:
 
 
 def described(parameter: Any) -> list[str]:
-    name = parameter.get_help_record(typer.Context(GROUP))[0]
-    has_default = parameter.default is not None and not isinstance(parameter.default, bool)
-    ending = " Required." if parameter.required else f" Default: `{parameter.default}`." if has_default else ""
-    return [f"`{name}`", f"{parameter.help}{ending}"]
+    return [f"`{typed_as(parameter)}`", meaning_of(parameter)]
 
 
 def recipe_keys() -> Iterator[str]:

@@ -74,7 +74,7 @@ def test_a_change_to_train_or_val_puts_members_and_fusions_out_of_date_until_und
     for stage in (pad.score, pad.fuse, submitted):
         with pytest.raises(pad.PadError, match=r"(?i)out of date"):
             stage(workspace)
-    assert pad.status(workspace).next.startswith("train-member")
+    assert pad.status(workspace).next.startswith("train_member")
     pad.prepare(workspace, manifest)
     assert submitted(workspace).equals(before)
 
@@ -83,14 +83,14 @@ def test_a_changed_subject_outdates_fusions_but_not_members(workspace, faces):
     pad.prepare(workspace, edited(faces, 130, subject="someone else"))
     status = pad.status(workspace)
     assert not any(member.out_of_date for member in status.members)
-    assert status.next == "fuse"
+    assert status.next == "fuse()"
 
 
 def test_a_fusion_is_never_applied_to_a_newer_member(workspace):
     pad.train_member(workspace, "light32", options=BRIEF)
     with pytest.raises(pad.PadError, match="light32 changed since it was fitted"):
         submitted(workspace)
-    assert pad.status(workspace).next == "fuse"
+    assert pad.status(workspace).next == "fuse()"
     assert [result.kind for result in pad.evaluate(workspace).results] == ["member"] * 3
 
 

@@ -69,6 +69,7 @@ def _comparison_lines(compared: Comparison, shown: int) -> Iterator[str]:
             ["id", "label", compared.first, compared.second, "right"],
             ([row.id, row.label, f"{row.first:.4g}", f"{row.second:.4g}", row.right] for row in some.itertuples()),
         )
+        yield "Their thresholds are {:.4g} and {:.4g}.".format(*compared.thresholds)
     if compared.notes:
         yield from ["", *compared.notes]
 

@@ -77,7 +77,7 @@ def _exported_lines(exported: Exported) -> Iterator[str]:
         [
             member.name,
             f"{member.parity:.1e}",
-            *("-" if ms is None else f"{ms:.1f}" for ms in (member.fp32_ms, member.int8_ms)),
+            *("" if ms is None else f"{ms:.1f}" for ms in (member.fp32_ms, member.int8_ms)),
             f"{shares[member.name]:.0%}",
         ]
         for member in exported.members
@@ -92,7 +92,7 @@ def _exported_lines(exported: Exported) -> Iterator[str]:
         for each in exported.variants
     ]
     yield from ["", *table(["held out", str(exported.metric), "APCER", "BPCER", "ACER", "ms an image"], variants), ""]
-    yield "The fusion, the threshold and any exits are fitted on these rows, so these figures flatter them."
+    yield "The fusion and its thresholds are fitted on these rows, so these figures flatter them."
     yield from exported.leaks
     if slower := [each.name for each in exported.members if (each.int8_ms or 0) > each.fp32_ms]:
         yield f"Some members are slower in int8 on this machine. To leave them alone: --keep-fp32 {','.join(slower)}"

@@ -16,6 +16,7 @@ from pad_ensemble.recipes.files import parse_changes
 
 if TYPE_CHECKING:
     from pad_ensemble.members.measuring import Result
+    from pad_ensemble.metrics import Metric
     from pad_ensemble.metrics.domains import ByDomain
     from pad_ensemble.stages.evaluate import Evaluation
     from pad_ensemble.workspace.records import Fusion
@@ -122,7 +123,9 @@ def fused_lines(fused: Fusion) -> Iterator[str]:
         ),
     ]
     title = f"TPR around FPR {fused.metric.fpr:g}" if is_tpr else str(fused.metric)
-    yield from table([f"{fused.samples:,} held out", title, f"at it, {fused.metric.positive} positive"], rows)
+    yield from table(
+        [f"{fused.samples:,} held out", title, f"at that very FPR ({fused.metric.positive} positive)"], rows
+    )
     if figures.resampled:
         yield f"Choose by the out-of-fold figure. In brackets: its 95% interval, by {figures.resampled}."
     yield from (f"Leak: {leak}" for leak in fused.leaks)
@@ -134,7 +137,7 @@ def evaluation_lines(evaluation: Evaluation) -> Iterator[str]:
     yield f"In brackets: 95% bootstrap intervals, by {evaluation.resampled}. * marks the current fusion.\n"
     yield from _figures_table(evaluation, "per sample", evaluation.results)
     yield from (f"Leak: {leak}" for leak in evaluation.leaks)
-    yield from ["", *_counts_table(evaluation.results)]
+    yield from ["", *_counts_table(_best_first(evaluation.results, metric))]
     for result in evaluation.results:
         if result.by_domain:
             yield from ["", *_domain_table(result.name, result.by_domain)]
@@ -151,6 +154,10 @@ def evaluation_lines(evaluation: Evaluation) -> Iterator[str]:
         ]
     if evaluation.notes:
         yield from ["", *evaluation.notes]
+
+
+def _best_first(results: Sequence[Result], metric: Metric) -> list[Result]:
+    return sorted(results, key=lambda each: each.figures.metric, reverse=metric.higher_is_better)
 
 
 def _counts_table(results: Sequence[Result]) -> list[str]:
@@ -181,7 +188,6 @@ def _domain_table(name: str, measured: ByDomain) -> list[str]:
 
 
 def _figures_table(evaluation: Evaluation, title: str, results: Sequence[Result]) -> list[str]:
-    """The best comes first."""
     metric = evaluation.metric
     rows = [
         [
@@ -194,7 +200,7 @@ def _figures_table(evaluation: Evaluation, title: str, results: Sequence[Result]
             percent(result.figures.apcer_worst) if result.figures.apcer_by_type else "",
             result.kind,
         ]
-        for result in sorted(results, key=lambda each: each.figures.metric, reverse=metric.higher_is_better)
+        for result in _best_first(results, metric)
     ]
     acer = "ACER-worst" if metric.worst_type else "ACER"
     return table([title, str(metric), acer, "APCER", "BPCER", "AUC", "EER", "worst type", "kind"], rows)

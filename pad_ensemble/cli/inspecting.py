@@ -1,5 +1,6 @@
 """`status` and `list`."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +23,9 @@ def status(
     as_json: o.Json = False,
 ) -> None:
     """Show the members, fusions and submissions, and what comes next."""
-    show(pad.status(pad.Workspace(workspace), metric, positive), as_json, _status_lines)
+    show(
+        pad.status(pad.Workspace(workspace), metric, positive), as_json, lambda status: _status_lines(status, workspace)
+    )
 
 
 def list_recipes(workspace: o.WorkspaceFolder = None, as_json: o.Json = False) -> None:
@@ -32,13 +35,14 @@ def list_recipes(workspace: o.WorkspaceFolder = None, as_json: o.Json = False) -
     show(catalogue(), as_json, _catalogue_lines)
 
 
-def _status_lines(status: Status) -> Iterator[str]:
+def _status_lines(status: Status, named: Path | None) -> Iterator[str]:
     yield f"Workspace {status.workspace}" + ("" if status.dataset.splits else " is empty.")
     if status.dataset.splits:
         yield from ["", *dataset_lines(status.dataset)]
     for lines in (_member_lines(status), _fusion_lines(status), _submission_lines(status)):
         yield from ["", *lines] if lines else []
-    yield f"\nNext: pad-ensemble {status.next}"
+    elsewhere = f" --workspace {shlex.quote(str(named))}" if named else ""
+    yield f"\nNext: pad-ensemble {status.next.replace(', or ', f'{elsewhere}, or ')}{elsewhere}"
 
 
 def _member_lines(status: Status) -> list[str]:
@@ -98,7 +102,9 @@ def _fusion_lines(status: Status) -> list[str]:
         ]
         for fusion in status.fusions
     ]
-    return table(["fusion", "out of fold", "fitted", "metric", "members", ""], rows) if rows else []
+    steadied = any(fusion.metric.name == "tpr" for fusion in status.fusions)
+    note = ["Out of fold, TPR is the mean over thresholds around that FPR."] if steadied else []
+    return [*table(["fusion", "out of fold", "fitted", "metric", "members", ""], rows), *note] if rows else []
 
 
 def _submission_lines(status: Status) -> list[str]:

@@ -29,7 +29,10 @@ TestSplit = Annotated[
     Option("--split", metavar="NAME", help="NAME, SOURCE/NAME or held-out. By default, the only test split."),
 ]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the recipe.")]
-MetricText = Annotated[str | None, Option("--metric", help="tpr@fpr=RATE, auc, eer, acer or acer-worst.")]
+MetricText = Annotated[
+    str | None,
+    Option("--metric", help="tpr@fpr=RATE, auc, eer, acer or acer-worst. By default, the fusion's or data set's."),
+]
 Positive = Annotated[Literal["attack", "live"] | None, Option(help="The class that TPR counts.")]
 Folds = Annotated[
     int | None, Option(min=2, metavar="K", help="Train K copies, each without one fold of train and val.")
@@ -42,7 +45,7 @@ Data = Annotated[str | None, Option(metavar="A,B", help="The sources to train on
 Devices = Annotated[str | None, Option(metavar="A,B", help="Train members and folds side by side, one per device.")]
 Cropped = Annotated[bool, Option("--cropped", help="The images without a box are face crops.")]
 LiveLabel = Annotated[
-    str | None, Option(metavar="CODE", help="The code or name of the live class, such as 1. All others are attacks.")
+    str | None, Option(metavar="CODE", help="The code or name of the live class, such as 1. Other codes are attacks.")
 ]
 Columns = Annotated[
     list[str] | None, Option("--column", metavar="OURS=THEIRS", help="Name a column outright, as in label=target.")

@@ -1,5 +1,6 @@
 """`predict`."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -84,6 +85,7 @@ def predict(
 def _follow(stream: pad.Stream, camera: int | str, as_json: bool) -> None:
     """A terminal shows one line that changes. A pipe gets a line for each frame."""
     in_place = sys.stdout.isatty() and not as_json
+    log.setLevel(logging.WARNING)  # A bar for each frame would overwrite that line.
     with suppress(KeyboardInterrupt):
         for frame in pad.camera_frames(camera):
             result = stream.update(frame)

@@ -3,6 +3,18 @@
 import difflib
 from collections.abc import Iterable
 
+PLAIN_WORDS = {
+    "Input should": "should",
+    "Field required": "is missing",
+    "a valid integer": "a whole number",
+    "a valid boolean": "true or false",
+    "a valid string": "text",
+    "a valid tuple": "a list",
+    "a valid ": "a ",
+    "greater than or equal to": "at least",
+    "less than or equal to": "at most",
+}
+
 
 class PadError(Exception):
     """A mistake that the user can fix. The message names the cause, the file and the fix."""
@@ -33,8 +45,17 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> PadError:
 
 def not_known(kind: str, name: str, known: Iterable[str]) -> str:
     """The same without the choices, for where there are too many."""
-    nearest = difflib.get_close_matches(name, known, n=1)
+    known = list(known)
+    nearest = difflib.get_close_matches(name, known, n=1) or [each for each in known if name and each.startswith(name)]
     return f"Unknown {kind} '{name}'." + (f" Did you mean '{nearest[0]}'?" if nearest else "")
+
+
+def in_plain_words(problem: str) -> str:
+    """What pydantic, or typer through it, says of a value."""
+    problem = problem.removeprefix("Value error, ").partition(", unable to parse")[0]
+    for theirs, ours in PLAIN_WORDS.items():
+        problem = problem.replace(theirs, ours)
+    return problem
 
 
 def first_few(items: Iterable[object], shown: int = 5) -> str:

@@ -65,6 +65,10 @@ def remove(files: Iterable[Path]) -> None:
 
 def file_name(kind: str, name: str) -> str:
     """The name of a member, split or fusion as it stands on disk, where it can never lead out of its folder."""
+    if not isinstance(name, str):
+        raise PadError(
+            f"The name of a {kind} is text, not {type(name).__name__}. Give options by the keyword `options`."
+        )
     if not name or name.startswith(".") or not name.isprintable() or set(name) & set("/\\,"):
         raise PadError(
             f"'{name}' cannot be the name of a {kind}: it must not start with a dot or hold / \\ or a comma."

@@ -1,11 +1,13 @@
 """The base of every typed setting: immutable, and strict about keys."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
-from pad_ensemble.core.errors import PadError, unknown
+from pad_ensemble.core.errors import PadError, in_plain_words, unknown
 
 
 class Settings(BaseModel):
@@ -27,8 +29,21 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problems = [
-                ": ".join(filter(None, [".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")]))
-                for item in error.errors()
-            ]
-            raise PadError(f"{origin}: {'; '.join(problems)}") from None
+            raise PadError(f"{origin}: {'; '.join(map(_described, error.errors()))}") from None
+
+
+class Options:
+    """The base of each stage's dataclass of options."""
+
+    def __post_init__(self) -> None:
+        # Where several names may stand, one alone would be taken letter by letter.
+        for name, value in vars(self).items():
+            if isinstance(value, str) and getattr(type(self), name, None) == ():
+                object.__setattr__(self, name, (value,))
+
+
+def _described(problem: ErrorDetails) -> str:
+    key, words = ".".join(map(str, problem["loc"])), in_plain_words(problem["msg"])
+    if problem["type"] == "literal_error" and isinstance(problem["input"], str):
+        words = str(unknown("value", problem["input"], re.findall(r"'(.*?)'", words)))
+    return f"{key}: {words}" if key else words

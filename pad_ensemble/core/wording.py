@@ -7,6 +7,7 @@ from contextvars import ContextVar
 _AS_COMMAND = ContextVar("as_command", default=False)
 # Where Python's name is not just the flag's with underscores.
 KEYWORDS = {"as": "name", "list": "list_file", "set": "changes", "column": "columns", "frames": "frames_per_video"}
+FUNCTIONS = {"report": "write_report"}
 SWITCHES = {"no-pretrained": "pretrained=False", "detect": 'detector="yunet"'}
 
 
@@ -48,7 +49,14 @@ def change(key: str, value: object) -> str:
 
 def command(name: str, *arguments: str) -> str:
     """`prepare LIST --split test`, or `prepare(LIST, split='test')`."""
-    return worded(" ".join([name, *arguments]), f"{name.replace('-', '_')}({', '.join(arguments)})")
+    return worded(
+        " ".join([name, *arguments]), f"{FUNCTIONS.get(name, name.replace('-', '_'))}({', '.join(arguments)})"
+    )
+
+
+def either(*commands: str) -> str:
+    """`prepare or import-scores`, or `prepare() or import_scores()`."""
+    return " or ".join(map(command, commands))
 
 
 def _keyword(flag: str) -> str:

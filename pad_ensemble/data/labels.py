@@ -7,7 +7,7 @@ import pandas as pd
 
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.progress import log
-from pad_ensemble.core.wording import option
+from pad_ensemble.core.wording import option, worded
 from pad_ensemble.data.words import LABEL_WORDS, OTHER_CLASS, class_named_in, words_in
 
 # The code or the name of the live class.
@@ -49,7 +49,7 @@ def read_labels(cells: pd.Series, origin: object, live_label: LiveLabel | None =
             choices = [option("live-label", number) for number in (numbers[:2] if len(numbers) > 1 else (0, 1))]
             raise UnknownDirection(
                 f"{origin} has labels {_listed(strange)}, and data sets disagree on which means live. "
-                f"Say so with {' or '.join(choices)}."
+                f"Say so with {' or '.join(choices)}{worded('', ', in ReadOptions or ImportOptions')}."
             )
         strange = [cell for cell in strange if not is_coded(cell)]
         fix = (

@@ -5,8 +5,10 @@ from typing import Self
 from pydantic import ConfigDict, model_validator
 
 from pad_ensemble.core.errors import unknown
+from pad_ensemble.core.plugins import plugin_names
 from pad_ensemble.core.roles import Balance
 from pad_ensemble.core.settings import Settings
+from pad_ensemble.fusion import strategies
 from pad_ensemble.fusion.normalisers import Normalisation
 from pad_ensemble.fusion.strategy import Strategy, find_strategy
 
@@ -26,7 +28,9 @@ class FusionRecipe(Settings):
         known = [*FusionRecipe.model_fields, *find_strategy(self.strategy).model_fields]
         for key in self.model_extra or {}:
             if key not in known:
-                raise ValueError(unknown(f"{self.strategy} key", key, known))
+                owners = [each for each in plugin_names(strategies.__name__) if key in find_strategy(each).model_fields]
+                hint = f" It is a key of {', '.join(owners)}." if owners else ""
+                raise ValueError(f"{unknown(f'{self.strategy} key', key, known)}{hint}")
         self.build()
         return self
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pad_ensemble.core.errors import PadError, UnreadableImage, first_few
 from pad_ensemble.core.progress import progress_bar
-from pad_ensemble.core.wording import option, switch
+from pad_ensemble.core.wording import option, worded
 from pad_ensemble.imaging.boxes import require_boxes_to_fit
 from pad_ensemble.imaging.detection import Detector, load_detector
 from pad_ensemble.imaging.images import path_of
@@ -94,7 +94,7 @@ class ImagePredictor:
         if wide := [member.name for member in self.ensemble.members if member.views.margin]:
             raise PadError(
                 f"Crops lack the margin around the face that {first_few(wide)} trained with. Give whole frames with "
-                f"{option('boxes')} or {switch('detect')}."
+                f"{option('boxes')} or {worded('--detect', 'detect=True')}."
             )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from pad_ensemble.core.errors import PadError, first_few, unknown
 from pad_ensemble.core.fingerprints import Digest, fingerprint
-from pad_ensemble.core.wording import worded
+from pad_ensemble.core.wording import command, worded
 from pad_ensemble.members.member import Member
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.workspace import Workspace
@@ -15,6 +15,10 @@ def usable_fusion(workspace: Workspace, name: str | None = None) -> Fusion:
     """The fusion named, or the current one. One that is out of date is refused."""
     name = name or workspace.current_fusion
     if name is None:
+        if not Roster(workspace).all():
+            raise PadError(
+                f"The workspace {workspace.root} has no members yet. {command('status')} says what comes next."
+            )
         raise PadError(
             f"The workspace {workspace.root} has no fusion yet. Run: "
             f"{worded('pad-ensemble fuse', 'pad_ensemble.fuse(workspace)')}"

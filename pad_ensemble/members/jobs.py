@@ -12,6 +12,7 @@ from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.files import file_name
 from pad_ensemble.core.fingerprints import fingerprint
+from pad_ensemble.core.settings import Options
 from pad_ensemble.core.wording import command, option, switch
 from pad_ensemble.data.folds import FoldBy
 from pad_ensemble.members.member import Member, stored_recipe
@@ -27,7 +28,7 @@ IDLE_KEYS = ("description", "schedule.checkpoint_seconds", "network.weights")
 
 
 @dataclass(frozen=True)
-class TrainOptions:
+class TrainOptions(Options):
     epochs: float | None = None
     # Recipe keys to override, such as {"schedule.batch_size": 32}.
     changes: Mapping[str, Any] = field(default_factory=dict)

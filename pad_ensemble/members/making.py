@@ -1,8 +1,8 @@
 """From jobs to finished members: training their networks, on one device or several, and putting them together."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from queue import Queue
@@ -12,7 +12,7 @@ from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.files import write_bytes
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.progress import log, show_progress
-from pad_ensemble.core.wording import option, speaking_as_command, speaks_as_command, switch
+from pad_ensemble.core.wording import option, speaking_as_command, speaks_as_command, switch, worded
 from pad_ensemble.data.manifest import attack_types, column
 from pad_ensemble.members.jobs import Job
 from pad_ensemble.members.kinds.folds import Folds
@@ -29,6 +29,18 @@ from pad_ensemble.training.ranks import Ranks
 from pad_ensemble.workspace import Workspace
 
 
+@contextmanager
+def _telling_how_to_go_on() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.warning(
+            f"Interrupted. The same {worded('command', 'call')} goes on from the last checkpoint, if there is one."
+        )
+        raise
+
+
+@_telling_how_to_go_on()
 def make_members(workspace: Workspace, jobs: Sequence[Job]) -> list[Member]:
     """A member that is finished already is reused."""
     plans, devices = [Plan(workspace, job) for job in jobs], jobs[0].options.devices

@@ -9,6 +9,7 @@ from pad_ensemble.core.files import read_record
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.settings import Settings
+from pad_ensemble.core.wording import either
 from pad_ensemble.members.member import Member, find_kind
 from pad_ensemble.workspace import Workspace
 from pad_ensemble.workspace.member_folders import MemberFolder, read_scores_file, write_scores_file
@@ -46,10 +47,12 @@ class Roster:
     def __getitem__(self, name: str) -> Member:
         if member := self.find(name):
             return member
-        raise PadError(f"{unknown('member', name, self.all())} Members come from train-member and import-scores.")
+        raise PadError(
+            f"{unknown('member', name, self.all())} Members come from {either('train-member', 'import-scores')}."
+        )
 
     def named(self, names: Iterable[str]) -> list[Member]:
-        return [self[name] for name in dict.fromkeys(names)]
+        return [self[name] for name in dict.fromkeys([names] if isinstance(names, str) else names)]
 
     def save(self, member: Member) -> None:
         scores = [self.scores_file(member, split) for split in self.workspace.splits.dataset().splits.values()]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pad_ensemble.core.errors import PadError, unknown
-from pad_ensemble.core.wording import option
+from pad_ensemble.core.wording import command, option, worded
 
 Folder = Literal["models", "pretrained", "fusion", "pipelines", "submissions"]
 KINDS: dict[Folder, str] = {
@@ -36,13 +36,31 @@ def recipe_name(source: str | Path) -> str:
 
 
 def find_recipe(folder: Folder, name_or_file: str | Path) -> Path:
+    if not isinstance(name_or_file, str | Path):
+        raise PadError(
+            f"A {KINDS[folder]} is a name or a file, not {type(name_or_file).__name__}. "
+            "Give options by the keyword `options`."
+        )
     name = str(name_or_file)
     if is_recipe_file(name):
         return Path(name)
     recipes = built_in(folder, with_bases=True)
     if name not in recipes:
+        if other := next((each for each in KINDS if each != folder and name in built_in(each)), None):
+            raise PadError(f"{name} is no {KINDS[folder]}. It goes with {_how_to_use(other, name)}.")
         raise unknown(KINDS[folder], name, built_in(folder))
     return recipes[name]
+
+
+def _how_to_use(folder: Folder, name: str) -> str:
+    named = worded(name, f"workspace, {name!r}")
+    return {
+        "models": command("train-member", named),
+        "pretrained": command("add-member", named),
+        "pipelines": command("run", named),
+        "fusion": command("fuse", option("strategy", name)),
+        "submissions": command("submit", option("format", name)),
+    }[folder]
 
 
 def read_recipe(file: Path) -> dict[str, Any]:

@@ -55,6 +55,8 @@ class Comparison(Tabular):
     better: str | None
     # A row for each sample that they decide differently, with its label, both scores and who is right.
     disagreements: pd.DataFrame
+    # From which score each calls a sample an attack.
+    thresholds: tuple[float, float]
     notes: list[str]
 
     @property
@@ -119,6 +121,7 @@ def compare(
         figures,
         (first if first_is_better else second) if figures["metric"].is_clear else None,
         _disagreements(models, [first, second]),
+        (models[0].threshold, models[1].threshold),
         list(dict.fromkeys(notes + leaks_into(workspace, rows, members, fusions))),
     )
 

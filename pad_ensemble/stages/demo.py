@@ -11,6 +11,7 @@ from pad_ensemble.workspace import Workspace
 
 
 def demo(workspace: Workspace, seed: int = 0, device: str | None = None) -> Outcome:
+    """Draw synthetic faces, train three small members on them, fuse them three ways and write a submission."""
     images = workspace.root / "synthetic-faces"
     splits = workspace.splits.dataset().splits.values()
     if not all(workspace.splits.rows(split)["id"].str.startswith(FILE_PREFIX).all() for split in splits):

@@ -21,6 +21,7 @@ from pad_ensemble.workspace.selections import Selection
 def distill(
     workspace: Workspace, student: str | Path, name: str | None = None, options: TrainOptions | None = None
 ) -> Member:
+    """Train one member on the current fusion's scores. It may well do no better than training alone."""
     options = options or TrainOptions()
     if options.folds or options.by:
         raise PadError("A student has no folds, since its teacher has learnt from every one of them.")

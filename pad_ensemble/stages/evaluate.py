@@ -11,6 +11,7 @@ from pad_ensemble.core.arrays import Flags
 from pad_ensemble.core.errors import PadError, first_few, unknown
 from pad_ensemble.core.progress import progress_bar
 from pad_ensemble.core.roles import HELD_OUT, VAL
+from pad_ensemble.core.wording import either
 from pad_ensemble.data.manifest import has
 from pad_ensemble.data.notebook import Tabular, frame_of
 from pad_ensemble.fusion import refit_without_each
@@ -146,7 +147,9 @@ def _usable(
     if unfitted := [each.name for each in members if all(why_unscorable(workspace, each, [val]) for val in vals)]:
         notes.append(f"Without scores on val, and so left out: {first_few(unfitted)}.")
     if not (members := [member for member in members if member.name not in unfitted]):
-        raise PadError(" ".join(["There is no member to evaluate. Run train-member or import-scores first.", *notes]))
+        raise PadError(
+            " ".join([f"There is no member to evaluate. Run {either('train-member', 'import-scores')} first.", *notes])
+        )
 
     fusions = [each for each in workspace.fusions().values() if not names or set(each.members) <= set(names)]
     stale = [each.name for each in fusions if why_stale(each, everyone, dataset)]

@@ -12,6 +12,7 @@ from pad_ensemble.core.arrays import Codes, Floats, Words, evenly_spaced
 from pad_ensemble.core.errors import PadError, unknown
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import TRAIN, source_and_role
+from pad_ensemble.core.settings import Options
 from pad_ensemble.core.wording import option, switch
 from pad_ensemble.data.groups import named_groups
 from pad_ensemble.data.manifest import attack_types
@@ -45,7 +46,7 @@ MOST_FACES_FOR_A_SINGLE_GRAPH = 200
 
 
 @dataclass(frozen=True)
-class ExportOptions:
+class ExportOptions(Options):
     # By default, the current one.
     fusion: str | None = None
     operating_point: str = "eer"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pad_ensemble.core.errors import PadError
-from pad_ensemble.core.wording import option
+from pad_ensemble.core.wording import either, option
 from pad_ensemble.data.score_writing import header_line, starts_with, table_rows
 from pad_ensemble.data.tables import opened
 from pad_ensemble.fusion import Scale
@@ -62,6 +62,8 @@ def _members_to_export(workspace: Workspace, chosen: Selection, names: Sequence[
     members = scorable(workspace, holding_out(workspace, roster.all().values(), chosen, notes), chosen.splits, notes)
     if not members:
         raise PadError(
-            " ".join([f"No member has scores on {chosen.name}. Run train-member or import-scores first.", *notes])
+            " ".join(
+                [f"No member has scores on {chosen.name}. Run {either('train-member', 'import-scores')} first.", *notes]
+            )
         )
     return members, notes

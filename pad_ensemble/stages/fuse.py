@@ -11,7 +11,8 @@ from pad_ensemble.core.files import file_name
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import VAL
-from pad_ensemble.core.wording import option
+from pad_ensemble.core.settings import Options
+from pad_ensemble.core.wording import either, option
 from pad_ensemble.data.groups import grouping
 from pad_ensemble.fusion import (
     ValScores,
@@ -41,7 +42,7 @@ LONGEST_LISTED = 24
 
 
 @dataclass(frozen=True)
-class FuseOptions:
+class FuseOptions(Options):
     # By default, every member but distilled students, of which pso-topk and main-aux may keep only some.
     members: Sequence[str] = ()
     # `tpr@fpr=RATE`, `auc`, `eer` or `acer`, and `attack` or `live`. By default, the data set's.
@@ -185,7 +186,11 @@ def _chosen_members(workspace: Workspace, names: Sequence[str], excluded: Sequen
     if students := [each.name for each in members if not names and any(run.teacher for run in each.trainings)]:
         log.info(f"Left out, being distilled from the others: {first_few(students)}.")
     if not (members := [member for member in members if member.name not in (*students, *left_out)]):
-        fix = f"Name fewer in {option('exclude')}." if excluded else "Run train-member or import-scores first."
+        fix = (
+            f"Name fewer in {option('exclude')}."
+            if excluded
+            else f"Run {either('train-member', 'import-scores')} first."
+        )
         raise PadError(f"There are no members to fuse. {fix}")
     return members
 

@@ -13,6 +13,7 @@ from pad_ensemble.core.errors import DamagedFile, PadError, first_few, unknown
 from pad_ensemble.core.files import file_name
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.roles import FITTING_ROLES, HELD_OUT, TRAIN, VAL, source_and_role
+from pad_ensemble.core.settings import Options
 from pad_ensemble.core.wording import option, switch
 from pad_ensemble.data.bookkeeping import repeats_the_labels
 from pad_ensemble.data.fingerprinting import sorted_by_id
@@ -43,7 +44,7 @@ type Scores = str | Path | pd.DataFrame | pd.Series
 
 
 @dataclass(frozen=True)
-class ImportOptions:
+class ImportOptions(Options):
     # What a high score in the files means.
     higher: Higher
     # By default the member's stored scale, and "probability" for a new one.

@@ -8,6 +8,7 @@ from typing import Literal
 from pad_ensemble.core.arrays import Flags, Floats
 from pad_ensemble.core.errors import PadError, first_few
 from pad_ensemble.core.roles import HELD_OUT, VAL
+from pad_ensemble.core.wording import either, speaking_as_command
 from pad_ensemble.data.synthetic import FILE_PREFIX
 from pad_ensemble.members.fused import fused_scores, select
 from pad_ensemble.members.held_out import held_out
@@ -42,9 +43,12 @@ def write_report(
     device: str | None = None,
 ) -> Reported:
     """One offline page. Its figures are of `split`: by default the labelled test split, or else val."""
-    state, out = status(workspace), Path(out)
+    with speaking_as_command():  # The page names the next command, whoever asked for it.
+        state, out = status(workspace), Path(out)
     if not state.dataset.splits:
-        raise PadError(f"The workspace {workspace.root} has nothing to report. Start with prepare or import-scores.")
+        raise PadError(
+            f"The workspace {workspace.root} has nothing to report. Start with {either('prepare', 'import-scores')}."
+        )
     workspace.outputs.require_replaceable(out, "report", is_report)
     contents = _contents(workspace, state, split, images, seed, device)
     with workspace.outputs.writing(out) as draft:

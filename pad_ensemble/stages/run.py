@@ -8,6 +8,7 @@ from pathlib import Path
 from pad_ensemble.core.errors import PadError, first_few, refuse_for
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.roles import FITTING_ROLES, HELD_OUT, TRAIN
+from pad_ensemble.core.settings import Options
 from pad_ensemble.core.wording import command, option
 from pad_ensemble.data.folds import widest_folds
 from pad_ensemble.fusion import check_direction
@@ -43,7 +44,7 @@ from pad_ensemble.workspace.selections import Selection
 
 
 @dataclass(frozen=True)
-class RunOptions:
+class RunOptions(Options):
     prepare: PrepareOptions = field(default_factory=PrepareOptions)
     # Here each key of `changes` starts with a member's or a fusion's name, or with * for every member that trains.
     train: TrainOptions = field(default_factory=TrainOptions)
@@ -88,6 +89,8 @@ def run(
     # A pipeline that was made in Python is the user's own words. One from a file may be anyone's.
     typed = typed_names(recipe.members if recipe is pipeline else (), train)
     chosen = members_without(recipe, options.without)
+    if not chosen:
+        raise PadError(f"No member of this pipeline is left to run. Name fewer in {option('without')}.")
     to_train = [each for each in chosen if not needs_no_training(each)]
     jobs = [
         plan_job(workspace, each, None, replace(train, changes=changes[recipe_name(each)]), typed) for each in to_train
@@ -102,6 +105,8 @@ def run(
     submitting = SubmitOptions(recipe.format, unreadable_score=options.unreadable_score, device=device)
     form = checked_format(workspace, out, submitting)
 
+    if source is None:
+        workspace.splits.select(TRAIN)  # With nothing to train on, there is no plan to tell.
     log.info(plan_in_words(source, chosen, train.folds or recipe.folds, recipe.fusions, out))
     if source is not None:
         if out.exists() and Path(source).exists() and out.samefile(source):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pad_ensemble.core.arrays import Floats
 from pad_ensemble.core.errors import PadError
 from pad_ensemble.core.progress import log
+from pad_ensemble.core.wording import command
 from pad_ensemble.members.fused import holding_out, select
 from pad_ensemble.members.roster import Roster
 from pad_ensemble.members.scores import member_scores
@@ -18,7 +19,7 @@ def score(
     roster, chosen = Roster(workspace), select(workspace, split, members)
     scoring = roster.named(members) or [member for member in roster.all().values() if member.facts()]
     if not scoring:
-        raise PadError("There is no trained member to score with. Run train-member first.")
+        raise PadError(f"There is no trained member to score with. Run {command('train-member')} first.")
     notes: list[str] = []
     scoring = holding_out(workspace, scoring, chosen, notes)
     for note in notes:

@@ -105,7 +105,7 @@ def status(workspace: Workspace, metric: str | None = None, positive: str | None
         )
         for each in workspace.submissions.all()
     ]
-    next_step = _next_step(dataset, members, unfinished, fusions)
+    next_step = ", or ".join(_next_steps(dataset, members, unfinished, fusions, submissions))
     return Status(str(workspace.root), dataset, wanted, members, unfinished, fusions, submissions, next_step)
 
 
@@ -183,21 +183,31 @@ def _as_flags(options: Mapping[str, Any]) -> list[str]:
     return words
 
 
-def _next_step(dataset: Dataset, members: list[MemberStatus], unfinished: list[str], fusions: list[Fusion]) -> str:
+def _next_steps(
+    dataset: Dataset,
+    members: list[MemberStatus],
+    unfinished: list[str],
+    fusions: list[Fusion],
+    submissions: list[SubmissionStatus],
+) -> list[str]:
+    """Any one of them will do."""
+
+    def importing(split: str) -> str:
+        return command("import-scores", "FILE", option("split", split), option("higher", "CLASS"))
+
     if not dataset.playing([VAL]):
-        return f"{command('prepare', 'SOURCE')}, or {command('import-scores', 'FILE', option('split', VAL))}"
-    current = {member.name for member in members if not member.out_of_date}
-    if to_train := sorted({*unfinished, *(member.name for member in members)} - current):
-        return f"train-member, as when {to_train[0]} was started" + (
-            "" if to_train[0] in unfinished else f", with {switch('force')}"
-        )
+        return [command("prepare", "SOURCE"), importing(VAL)]
+    up_to_date = {member.name for member in members if not member.out_of_date}
+    if to_train := sorted({*unfinished, *(member.name for member in members)} - up_to_date):
+        anew = [] if to_train[0] in unfinished else [switch("force")]
+        return [command("train-member", "RECIPE", "SETTINGS_AS_BEFORE", option("as", to_train[0]), *anew)]
     if not members:
-        return "train-member light32, or run quick"
-    if not any(fusion.current and not fusion.out_of_date for fusion in fusions):
-        return "fuse"
+        return [command("train-member", worded("light32", "'light32'")), command("run", worded("quick", "'quick'"))]
+    if not (current := next((each for each in fusions if each.current and not each.out_of_date), None)):
+        return [command("fuse")]
     if not dataset.test_splits:
-        as_test = option("split", "test")
-        return f"{command('prepare', 'LIST', as_test)}, or {command('import-scores', 'FILE', as_test)}"
-    return command(
-        "submit", option("out", "submission.csv"), *([option("split", "NAME")] if len(dataset.test_splits) > 1 else [])
-    )
+        return [command("prepare", "LIST", option("split", "test")), importing("test")]
+    if any(each.again and each.fusion == current.pinned_name for each in submissions):
+        return [command("report", option("out", "report.html")), command("train-member", "RECIPE")]
+    which = [option("split", "NAME")] if len(dataset.test_splits) > 1 else []
+    return [command("submit", option("out", "submission.csv"), *which)]

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from pad_ensemble.core.errors import PadError, unknown
+from pad_ensemble.core.settings import Options
 from pad_ensemble.core.wording import option
 from pad_ensemble.recipes.files import is_recipe_file
 from pad_ensemble.submissions.values import Values
 
 
 @dataclass(frozen=True)
-class SubmitOptions:
+class SubmitOptions(Options):
     # A built-in format or a TOML description.
     format: str | Path = "csv"
     # Joined in this order. By default, the only test split, after val where the format has that too.

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from pad_ensemble.core.errors import PadError, cause_of
+from pad_ensemble.core.errors import PadError, cause_of, unknown
 from pad_ensemble.core.progress import log
 from pad_ensemble.core.threads import usable_cores
 from pad_ensemble.core.wording import option
@@ -26,6 +26,9 @@ def resolve_device(name: str | None) -> torch.device:
     """The device named, or else a CUDA GPU where there is one."""
     try:
         device = torch.device(name if name not in (None, "auto") else "cuda" if torch.cuda.is_available() else "cpu")
+    except RuntimeError:
+        raise unknown("device", str(name), ["cpu", "cuda", "cuda:N", "mps"]) from None
+    try:
         if device.type == "cuda" and "LOCAL_RANK" in os.environ:
             # torchrun's processes take a GPU each, counting from the one named.
             device = torch.device("cuda", (device.index or 0) + int(os.environ["LOCAL_RANK"]))

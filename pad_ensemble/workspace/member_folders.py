@@ -95,7 +95,9 @@ class MemberFolders:
         return [MemberFolder(file.parent) for file in sorted(self.path.glob(f"*/{RECORD}"))]
 
     def names(self) -> list[str]:
-        return sorted({*(unquote(folder.path.name) for folder in self.finished()), *self.unfinished()})
+        """Also of those that were interrupted with nothing to show but a log."""
+        folders = [*(folder.path for folder in self.finished()), *(log.parent for log in self.path.glob(f"*/{LOGS}"))]
+        return sorted({*(unquote(folder.name) for folder in folders), *self.unfinished()})
 
     def unfinished(self) -> list[str]:
         return sorted({unquote(file.parent.name) for file in self.path.glob("*/checkpoint-*")})

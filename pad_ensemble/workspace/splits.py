@@ -19,8 +19,8 @@ from pad_ensemble.core.errors import DamagedFile, PadError, unknown
 from pad_ensemble.core.files import DRAFT, locked, read_record, remove, write_bytes, write_record
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.progress import log
-from pad_ensemble.core.roles import MAIN_SOURCE, source_and_role
-from pad_ensemble.core.wording import command, option
+from pad_ensemble.core.roles import MAIN_SOURCE, TRAIN, source_and_role
+from pad_ensemble.core.wording import command, either, option
 from pad_ensemble.imaging.views import SCORING_VERSION
 from pad_ensemble.workspace import row_tables
 from pad_ensemble.workspace.records import Dataset, Split
@@ -53,12 +53,16 @@ class Splits:
     def dataset(self) -> Dataset:
         if not self.file.exists():
             return Dataset()
-        return read_record(self.file, Dataset, "Delete it, then run prepare or import-scores again, as before.")
+        return read_record(
+            self.file, Dataset, f"Delete it, then run {either('prepare', 'import-scores')} again, as before."
+        )
 
     def __getitem__(self, name: str) -> Split:
         splits = self.dataset().splits
         if not splits:
-            raise PadError(f"The workspace {self.root} holds no data. Start with prepare or import-scores.")
+            raise PadError(f"The workspace {self.root} holds no data. Start with {either('prepare', 'import-scores')}.")
+        if name not in splits and name == TRAIN:
+            raise PadError(f"The workspace {self.root} has no images to train on. Add them with: {_how_to_add(name)}")
         if name not in splits:
             raise PadError(f"{unknown('split', name, splits)} Add one with: {_how_to_add(name)}")
         if splits[name].left_over:

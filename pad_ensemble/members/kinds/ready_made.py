@@ -14,6 +14,7 @@ from pad_ensemble.core.files import write_bytes
 from pad_ensemble.core.fingerprints import fingerprint
 from pad_ensemble.core.roles import FITTING_ROLES
 from pad_ensemble.core.weights import PUBLISHED, published_files
+from pad_ensemble.core.wording import command
 from pad_ensemble.imaging.views import Views
 from pad_ensemble.inference.facts import MemberFacts
 from pad_ensemble.inference.quality import Limits, require_known_limits
@@ -93,7 +94,7 @@ class ReadyMade(Member):
 
     def graphs(self, workspace: Workspace) -> list[bytes]:
         file = self._file(workspace.member_folders[self.name])
-        return [read_arrays(file, "Run add-member again, as before.")[0]["graph"].tobytes()]
+        return [read_arrays(file, f"Run {command('add-member')} again, as before.")[0]["graph"].tobytes()]
 
     def held_out(self, dataset: Dataset) -> list[str]:
         return [split.name for split in dataset.playing(FITTING_ROLES) if split.modalities]
