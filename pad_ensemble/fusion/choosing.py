@@ -45,7 +45,7 @@ def chosen_members(
         few = list(val.members)
     else:  # A weak member can help the mean, which gives it little say, and still spoil the rule.
         few = few[: _shortest([errors_of(few[:size]) for size in range(FEWEST, len(few) + 1)])]
-    if clearly_fewer(errors_of(best), errors_of(few)):
+    if clearly_fewer(errors_of(best), errors_of(few), EVIDENCE):
         few = best
     reasons = {
         f"an EER far above the best member's {least / count:.1%}": [
