@@ -59,7 +59,12 @@ def _without_header(file: Path, form: Format, known: pd.Series) -> pd.DataFrame:
 
 def most_known(table: pd.DataFrame, known: pd.Series) -> pd.Series:
     """The column that holds most of these ids."""
-    return max((cells for _, cells in table.items()), key=lambda cells: count_known(cells, known))
+    counts = {}
+    for name, cells in table.items():
+        counts[name] = count_known(cells, known)
+        if counts[name] == min(len(cells), CELLS_TRIED):  # None can hold more, and a column of no ids is slow to try.
+            break
+    return table[max(counts, key=counts.__getitem__)]
 
 
 def count_known(cells: pd.Series, known: pd.Series) -> int:

@@ -38,8 +38,8 @@ def format_like(
     candidates = table[[named["id"]]] if "id" in named else table
     known = {"sample": samples["id"], "video": column(samples, "video").replace("", None).dropna()}
     ids = {per: most_known(candidates, names) for per, names in known.items() if len(names)}
-    per = max(ids, key=lambda per: count_known(ids[per], known[per]))
-    if not count_known(ids[per], known[per]):
+    count, per = max(((count_known(ids[per], known[per]), per) for per in ids), key=lambda pair: pair[0])
+    if not count:
         raise PadError(
             f"No column of {sample} holds the ids of this split, which read like '{samples['id'].iloc[0]}'. "
             f"Check {option('split')}."
