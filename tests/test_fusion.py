@@ -53,7 +53,7 @@ def test_a_recipe_describes_itself_and_survives_json(strategy):
         ("mean", {"k": 3}, "Unknown mean key 'k'"),
         ("main-aux", {"exakt": True}, "Did you mean 'exact'"),
         ("main-aux", {"confident": [0.3]}, "must be below"),
-        ("pso-topk", {"k": 0}, "k: .* greater than or equal to 1"),
+        ("pso-topk", {"k": 0}, "k: should be at least 1"),
         ("stack", {"normalise": "z-score"}, "normalise: .*min-max"),
     ],
 )
