@@ -39,6 +39,8 @@ def written_like(workspace, *lines, **options):
         ("id,file,target 1,d.jpg,0 2,a.jpg,0", "id,file,target 1,d.jpg,1 2,a.jpg,0"),
         (",image,y 0,d.jpg, 1,a.jpg,", ",image,y 0,d.jpg,1 1,a.jpg,0"),
         ("name,y, d.jpg,0, a.jpg,0,", "name,y, d.jpg,1, a.jpg,0,"),
+        ("name,y d,NA a,0 b,0", "name,y d,1 a,0 b,1"),
+        ("name,live,spoof d,NA,0 a,0,0", "name,live,spoof d,0,1 a,1,0"),
         ("name,y d, a,", "name,y d,1 a,0"),
         ("name;y d;0,5 a;0,5", "name;y d;1 a;0"),
         ("test/d.jpg,0.5 test/a.jpg,0.5", "test/d.jpg,1 test/a.jpg,0"),

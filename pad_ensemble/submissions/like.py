@@ -45,7 +45,7 @@ def format_like(
             f"Check {option('split')}."
         )
     others = table.drop(columns=ids[per].name)
-    by_class = {_class_of(titles[place]): place for place, cells in others.items() if is_numbers(cells)}
+    by_class = {_class_of(titles[place]): place for place in others}
     pair = {by_class[each] for each in OTHER_CLASS} if by_class.keys() >= set(OTHER_CLASS) else set()
     score = named.get("score", by_class[higher] if pair else None)
     score = _score_place(others, titles, sample) if score is None else score
@@ -95,8 +95,10 @@ def _score_place(others: pd.DataFrame, titles: list[str], sample: Path) -> int:
     numeric = [place for place, cells in others.items() if is_numbers(cells) and titles[place]]
     if not numeric and others.shape[1] == 1:
         ((place, cells),) = others.items()
+        if is_numbers(cells.mode()):
+            return int(place)
         raise PadError(
-            f"Column {titles[place]} of {sample} holds words such as '{cells.iloc[0]}', and a submission holds "
+            f"Column {titles[place]} of {sample} holds words such as '{cells.mode()[0]}', and a submission holds "
             f"numbers. To write those there all the same, add {option('column', f'score={titles[place]}')}."
         )
     numbering = [place for place in numeric if others[place].is_unique and others[place].str.isdigit().all()]
