@@ -9,6 +9,7 @@ from steps import pixels_of, probe, ready_made_recipe, saved, submitted, train
 
 import pad_ensemble as pad
 from pad_ensemble.core.tracing import Graph
+from pad_ensemble.exporting.single import with_prefix
 from pad_ensemble.fusion import ValScores, fit_fusion
 from pad_ensemble.imaging import crops, crops_traced
 from pad_ensemble.imaging.faces import Box, Face
@@ -169,3 +170,18 @@ def test_a_graph_that_differs_is_not_written(workspace, tmp_path, monkeypatch):
 def test_someone_elses_file_is_left_alone(trained, tmp_path, cli):
     Image.new("RGB", (8, 8)).save(file := tmp_path / "mine.onnx", "PNG")
     assert "is left alone" in cli("export", "--single", file, "--workspace", trained.root).err
+
+
+def test_a_branch_still_finds_its_weights_once_they_are_renamed():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 18]>
+        network (bool choice) => (float[1] out) <float[1] weight = {2.0}> {
+            out = If (choice) <
+                then_branch = kept () => (float[1] same) { same = Identity (weight) },
+                else_branch = turned () => (float[1] negated) { negated = Neg (weight) }
+            >
+        }
+    """)
+    model.graph.CopyFrom(with_prefix(model.graph, "member/"))
+    (out,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"member/choice": np.array(False)})
+    assert out.tolist() == [-2]

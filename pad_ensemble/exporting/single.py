@@ -96,14 +96,21 @@ def _standard(name: str, model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
         raise PadError(f"{name} cannot be brought to opset {opset} ({cause_of(error)}). Export a bundle.") from None
 
 
+def with_prefix(graph: onnx.GraphProto, prefix: str) -> onnx.GraphProto:
+    """Left to itself, onnx would not rename the weights where a loop or a branch reads them."""
+    return compose.add_prefix_graph(
+        graph, prefix, name_map={each.name: prefix + each.name for each in graph.initializer}
+    )
+
+
 def _mean_logit(graph: Graph, model: onnx.ModelProto, views: Value) -> Value:
     """Over all views and heads. A network that takes one view at a time is laid in for each, on the same weights."""
     takes_one_view = model.graph.input[0].type.tensor_type.shape.dim[0].dim_value == 1
-    network = compose.add_prefix_graph(model.graph, own := f"member_{len(graph.nodes)}/")
+    network = with_prefix(model.graph, own := f"member_{len(graph.nodes)}/")
     graph.weights += network.initializer
     weights, logits = {each.name for each in network.initializer}, []
     for number, some in enumerate([view[None] for view in views] if takes_one_view else [views]):
-        copy = compose.add_prefix_graph(network, f"{number}/")
+        copy = with_prefix(network, f"{number}/")
         shared = {f"{number}/{name}": name for name in weights} | {f"{number}/{own}{INPUT}": some.name}
         graph.nodes += [helper.make_node("Identity", [source], [name]) for name, source in shared.items()]
         graph.nodes += copy.node
