@@ -65,6 +65,11 @@ def test_one_name_may_stand_for_a_list_of_them(scored):
     assert pad.fuse(scored, options=pad.FuseOptions(exclude="other")).members == ["good"]
 
 
+def test_evaluating_one_name_keeps_the_fusions_of_that_member(scored):
+    pad.fuse(scored, "mean", options=pad.FuseOptions(members="good"))
+    assert [each.name for each in pad.evaluate(scored, members="good").results] == ["good", "mean"]
+
+
 @pytest.mark.parametrize("before", [(), ("mean",)])
 def test_options_in_the_place_of_a_name_are_pointed_out(scored, before):
     with pytest.raises(pad.PadError, match="Give options by the keyword"):

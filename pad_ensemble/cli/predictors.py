@@ -33,8 +33,6 @@ class Source:
     def predictor(self, frames: int | None, **options: Any) -> pad.Predictor:
         options |= {} if frames is None else {"frames_per_video": frames}
         if self.ready:
-            if options.get("fusion") or options.get("device") not in (None, "auto", "cpu"):
-                raise pad.PadError("--ready has one fusion and runs on the CPU. Leave out --fusion and --device.")
             from pad_ensemble.members.ready import ready_bundle
 
             return pad.Predictor(ready_bundle(self.non_commercial), **options)

@@ -23,7 +23,6 @@ def chosen_members(
     Many strong members beat a few, so all stay unless one is far weaker, or the few make clearly fewer errors.
     The best is left alone where the rule clearly does better so.
     """
-
     counted: dict[frozenset[str], float] = {}
 
     def errors_of(members: Sequence[str]) -> float:

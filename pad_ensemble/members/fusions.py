@@ -1,6 +1,6 @@
 """Whether a stored fusion still holds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from pad_ensemble.core.errors import PadError, first_few, unknown
 from pad_ensemble.core.fingerprints import Digest, fingerprint
@@ -30,9 +30,8 @@ def usable_fusion(workspace: Workspace, name: str | None = None) -> Fusion:
     return fusion
 
 
-def score_versions(workspace: Workspace, fusion: Fusion, splits: Iterable[Split]) -> dict[str, Digest]:
+def score_versions(members: Sequence[Member], splits: Iterable[Split]) -> dict[str, Digest]:
     """For each split, what changes when its samples do, or a member's scores of them."""
-    members = Roster(workspace).named(fusion.members)
     return {split.name: fingerprint(split.pixels, [each.scores_made_by(split) for each in members]) for split in splits}
 
 

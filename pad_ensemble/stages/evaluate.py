@@ -151,7 +151,11 @@ def _usable(
             " ".join([f"There is no member to evaluate. Run {either('train-member', 'import-scores')} first.", *notes])
         )
 
-    fusions = [each for each in workspace.fusions().values() if not names or set(each.members) <= set(names)]
+    fusions = [
+        each
+        for each in workspace.fusions().values()
+        if not names or set(each.members) <= {member.name for member in asked}
+    ]
     stale = [each.name for each in fusions if why_stale(each, everyone, dataset)]
     short = [
         each.name

@@ -58,8 +58,8 @@ class Predictor(ImagePredictor):
             cutoff = Cutoff(ensemble.threshold_at(self.operating_point))
         elif fusion or device not in (None, "auto", "cpu"):
             raise PadError(
-                f"The bundle {source} holds one fusion and runs on the CPU. Leave out {option('fusion')} and "
-                f"{option('device')}."
+                "A bundle, like the ready-made check, holds one fusion and runs on the CPU. Leave out "
+                f"{option('fusion')} and {option('device')}."
             )
         else:
             bundle, ensemble = read_bundle(Path(source))

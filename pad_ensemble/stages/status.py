@@ -101,7 +101,7 @@ def status(workspace: Workspace, metric: str | None = None, positive: str | None
     members = [_of_member(workspace, member, dataset, wanted) for member in stored.values()]
     submissions = [
         _of_submission(
-            workspace, each, why_stale(each.fusion, stored, dataset) or _why_other_scores(workspace, each, dataset)
+            workspace, each, why_stale(each.fusion, stored, dataset) or _why_other_scores(each, stored, dataset)
         )
         for each in workspace.submissions.all()
     ]
@@ -149,8 +149,8 @@ def _held_out_figures(
     return None, member.held_out_auc, 0
 
 
-def _why_other_scores(workspace: Workspace, submitted: Submitted, dataset: Dataset) -> str | None:
-    now = score_versions(workspace, submitted.fusion, dataset.in_use.values())
+def _why_other_scores(submitted: Submitted, members: Mapping[str, Member], dataset: Dataset) -> str | None:
+    now = score_versions([members[name] for name in submitted.fusion.members], dataset.in_use.values())
     changed = [name for name, then in submitted.scores.items() if now.get(name) != then]
     return f"the samples or the imported scores of {first_few(changed)} have changed" if changed else None
 

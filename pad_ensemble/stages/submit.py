@@ -16,10 +16,11 @@ from pad_ensemble.core.wording import command, option
 from pad_ensemble.data.direction import complement
 from pad_ensemble.data.ids import places
 from pad_ensemble.data.typed_tables import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
-from pad_ensemble.data.words import PUBLIC_VAL
+from pad_ensemble.data.words import OTHER_CLASS, PUBLIC_VAL
 from pad_ensemble.members.drift import drift_notes
 from pad_ensemble.members.fused import judged_by, video_threshold
 from pad_ensemble.members.fusions import score_versions, usable_fusion
+from pad_ensemble.members.roster import Roster
 from pad_ensemble.members.splits_to_submit import chosen_splits
 from pad_ensemble.metrics import Metric, pool_by_video
 from pad_ensemble.recipes.extending import load_recipe
@@ -30,7 +31,7 @@ from pad_ensemble.submissions.rows import SettledRows, joined_samples, settled_r
 from pad_ensemble.submissions.unreadable import with_stand_in
 from pad_ensemble.submissions.values import Values, as_values
 from pad_ensemble.workspace import Workspace
-from pad_ensemble.workspace.records import Fusion
+from pad_ensemble.workspace.records import Fusion, Split
 from pad_ensemble.workspace.selections import Selection
 from pad_ensemble.workspace.submitted import Submitted
 
@@ -58,6 +59,10 @@ class _Part:
     fusion: Fusion
     splits: list[Selection]
     rows: SettledRows
+
+    @property
+    def single_splits(self) -> list[Split]:
+        return [split for each in self.splits for split in each.splits]
 
 
 def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None = None) -> Submission:
@@ -100,7 +105,7 @@ def submit(workspace: Workspace, out: str | Path, options: SubmitOptions | None 
                 rows=len(rows),
                 options=again,
                 fusion=fusion,
-                scores=score_versions(workspace, fusion, [split for each in parts[0].splits for split in each.splits]),
+                scores=score_versions(Roster(workspace).named(fusion.members), parts[0].single_splits),
             )
         )
     described = f"like {options.like}" if options.like else str(options.format)
@@ -156,8 +161,10 @@ def _rows(part: _Part, form: Format, options: SubmitOptions) -> list[Row]:
         as_values(pooled, values, 0.5, are_hard > 0),
         as_values(pooled, values, threshold, are_hard > 0.5),
     )
-    scores = pd.Series(_directed(p_attack, form), dtype=int if values == "decision" else float)
-    columns = columns | {"score": scores} | ({COMPLEMENT: (1 - scores).map(repr)} if COMPLEMENT in form.columns else {})
+    kind = int if values == "decision" else float
+    columns = columns | {"score": pd.Series(_directed(p_attack, form.higher), dtype=kind)}
+    if COMPLEMENT in form.columns:
+        columns[COMPLEMENT] = pd.Series(_directed(p_attack, OTHER_CLASS[form.higher]), dtype=kind).map(repr)
     return list(map(list, zip(*(columns[name].tolist() for name in form.columns), strict=True)))
 
 
@@ -166,12 +173,12 @@ def _written_twice(part: _Part, list_file: object) -> list[str]:
     if "id" not in part.rows.columns or not (is_repeat := pd.Index(part.rows.order).duplicated()).any():
         return []
     repeated = part.rows.columns["id"][is_repeat]
-    splits, chosen = part.workspace.splits, [split for each in part.splits for split in each.splits]
+    splits = part.workspace.splits
     for other in splits.dataset().in_use.values():
         is_the_organisers = other.role != TRAIN and other.origin != "made"
         if (
             is_the_organisers
-            and other not in chosen
+            and other not in part.single_splits
             and (places(repeated, splits.rows(other)["id"].drop_duplicates()) >= 0).any()
         ):
             names = ",".join([other.name, *(each.name for each in part.splits)])
@@ -195,10 +202,10 @@ def _notes(part: _Part, form: Format, options: SubmitOptions) -> list[str]:
     return notes
 
 
-def _directed(p_attack: Floats, form: Format) -> Floats:
+def _directed(p_attack: Floats, higher: str) -> Floats:
     if not np.isfinite(p_attack).all():
         raise PadError("The fusion gave scores that are not finite. Run fuse again.")
-    return p_attack if form.higher == "attack" else complement(p_attack)
+    return p_attack if higher == "attack" else complement(p_attack)
 
 
 def _other_metric(fusion: Fusion, form: Format) -> str | None:

@@ -45,13 +45,13 @@ def format_like(
             f"Check {option('split')}."
         )
     others = table.drop(columns=ids[per].name)
-    by_class = {_class_of(titles[place]): place for place in others}
-    pair = {by_class[each] for each in OTHER_CLASS} if by_class.keys() >= set(OTHER_CLASS) else set()
-    score = named.get("score", by_class[higher] if pair else None)
-    score = _score_place(others, titles, sample) if score is None else score
+    pair = _column_of_each_class(others, titles)
+    if (score := named.get("score", pair.get(higher))) is None:
+        score = _score_place(others, titles, sample)
     _require_direction(sample, titles[score], higher, {} if "score" in named else class_of_one)
     names = {place: f"column {place + 1}" for place in table} | {ids[per].name: "id", score: "score"}
-    names |= dict.fromkeys(pair - {score} if score in pair else (), COMPLEMENT)
+    if pair.get(higher) == score:
+        names[pair[OTHER_CLASS[higher]]] = COMPLEMENT
     echoed = [titles[place] for place, name in names.items() if name.startswith("column") and titles[place]]
     description = {
         "columns": list(names.values()),
@@ -68,6 +68,12 @@ def format_like(
 
 def _class_of(title: str) -> str:
     return PLAIN_NAMES.get(column_key(title)) or class_of_true(title)
+
+
+def _column_of_each_class(others: pd.DataFrame, titles: list[str]) -> dict[str, int]:
+    """Empty unless both classes have one."""
+    places = {named: int(place) for place in others if (named := _class_of(titles[place]))}
+    return places if len(places) == 2 else {}
 
 
 def _require_direction(sample: Path, title: str, higher: str, class_of_one: Mapping[str, str]) -> None:

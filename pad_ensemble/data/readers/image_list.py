@@ -68,10 +68,15 @@ def read(source: Path, options: ReadOptions) -> Manifest:
     hint = "" if options.split in ("", *FITTING_ROLES) else how_to_label
     notes = [f"These columns of {source} are not used: {first_few(unused)}. {hint}".strip()] if unused else []
     class_of_one = {}
-    if label_column and set(codes := table[label_column].map(code_of, "ignore")) - {""} == {"0", "1"}:
-        name = column_key(options.columns.get("label", label_column))
-        class_of_one[name] = labels["label"][codes == "1"].iloc[0]
+    if label_column and (label := _label_of_one(table[label_column], labels["label"])):
+        class_of_one[column_key(options.columns.get("label", label_column))] = label
     return Manifest(samples, notes=notes, how_to_label=how_to_label, class_of_one=class_of_one)
+
+
+def _label_of_one(cells: pd.Series, labels: pd.Series) -> str | None:
+    """Where the codes are just 0 and 1."""
+    by_code = {code_of(cell): labels[row] for row, cell in cells.dropna().drop_duplicates().items() if cell != ""}
+    return by_code["1"] if by_code.keys() == {"0", "1"} else None
 
 
 def _table(file: Path, options: ReadOptions) -> pd.DataFrame:
